@@ -1,0 +1,1 @@
+"""The maths and its batched state. Imports neither vLLM nor pydantic."""

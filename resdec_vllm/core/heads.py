@@ -1,0 +1,113 @@
+"""Output heads: from hidden states back to the logits of a few chosen tokens."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from resdec_vllm.core.params import MAX_CANDIDATES
+
+# Heads work through a batch in pieces of about this size, whatever the batch's size.
+WORKSPACE_BYTES = 16 * 2**20
+
+
+class Head(Protocol):
+    description: str
+    reserved_bytes: int
+
+    def project(self, states: Tensor, ids: Tensor) -> Tensor:
+        """Float32 logits [rows, positions, tokens] of `ids` [rows, tokens] at `states`."""
+
+
+class LinearHead:
+    """Multiplies by the chosen tokens' weight rows alone.
+
+    It works in the model head's own type and order (bias, soft cap, scale), to round as it does.
+    """
+
+    description = "linear"
+
+    def __init__(
+        self,
+        weight: Tensor,
+        *,
+        bias: Tensor | None = None,
+        soft_cap: float | None = None,
+        scale: float = 1.0,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        self._weight, self._bias = weight, bias
+        self._soft_cap, self._scale = soft_cap, scale
+        self._dtype = dtype or weight.dtype
+        capacity = max(WORKSPACE_BYTES // weight[0].nbytes, MAX_CANDIDATES)
+        self._workspace = weight.new_empty(capacity, weight.shape[1])
+        self.reserved_bytes = self._workspace.nbytes
+
+    def project(self, states: Tensor, ids: Tensor) -> Tensor:
+        rows = len(self._workspace) // ids.shape[1]
+        pieces = zip(states.split(rows), ids.split(rows), strict=True)
+        logits = torch.cat([self._multiply(*piece) for piece in pieces])
+        if self._soft_cap is not None:
+            logits.div_(self._soft_cap).tanh_().mul_(self._soft_cap)
+        if self._scale != 1.0:
+            logits.mul_(self._scale)
+        return logits.float()
+
+    def _multiply(self, states: Tensor, ids: Tensor) -> Tensor:
+        gathered = self._workspace[: ids.numel()]
+        torch.index_select(self._weight, 0, ids.flatten(), out=gathered)
+        states, weights = states.to(self._dtype), gathered.view(*ids.shape, -1).to(self._dtype).mT
+        if self._bias is None:
+            return states.bmm(weights)
+        return self._bias[ids][:, None].to(self._dtype).baddbmm(states, weights)
+
+
+class ShardedHead:
+    """One rank's share of a head that is split by token. All ranks must call it alike."""
+
+    def __init__(self, shard: Head, owned: range, all_reduce: Callable[[Tensor], Tensor]) -> None:
+        self._shard, self._owned, self._all_reduce = shard, owned, all_reduce
+        self.description = f"sharded {shard.description}"
+        self.reserved_bytes = shard.reserved_bytes
+
+    def project(self, states: Tensor, ids: Tensor) -> Tensor:
+        mine = (ids >= self._owned.start) & (ids < self._owned.stop)
+        logits = self._shard.project(states, (ids - self._owned.start).where(mine, 0))
+        return self._all_reduce(logits.where(mine[:, None], 0.0))
+
+
+class OpaqueHead:
+    """Exact for any head, at the price of whole logit rows for every past position."""
+
+    description = "opaque (slower: whole logit rows)"
+    reserved_bytes = 0
+
+    def __init__(self, compute_logits: Callable[[Tensor], Tensor], vocab: int) -> None:
+        self._compute_logits = compute_logits
+        self._states_per_call = max(1, 4 * WORKSPACE_BYTES // (vocab * torch.float32.itemsize))
+
+    def project(self, states: Tensor, ids: Tensor) -> Tensor:
+        rows, positions = states.shape[:2]
+        pieces = zip(
+            states.flatten(0, 1).split(self._states_per_call),
+            ids.repeat_interleave(positions, dim=0).split(self._states_per_call),
+            strict=True,
+        )
+        logits = [self._compute_logits(some).gather(1, their_ids) for some, their_ids in pieces]
+        return torch.cat(logits).view(rows, positions, -1).float()
+
+
+def reproduces(head: Head, compute_logits: Callable[[Tensor], Tensor], like: Tensor) -> bool:
+    """Whether `head` gives the model's logits for every token, on random states like `like`."""
+    noise = torch.randn(4, like.shape[1], generator=torch.Generator().manual_seed(0))
+    # Small states show a bias; large ones show a cap or a clamp.
+    states = (noise * torch.tensor([[0.05], [1.0], [4.0], [30.0]])).to(like)
+    expected = compute_logits(states.clone())
+    ids = torch.arange(expected.shape[1], device=like.device)
+    pieces = [head.project(states[None], some[None])[0] for some in ids.split(MAX_CANDIDATES)]
+    found = torch.cat(pieces, dim=1)
+    # Sums taken in another order differ by a rounding or two of the head's type.
+    tolerance = max(2 * torch.finfo(expected.dtype).eps, 1e-4)
+    magnitude = found.abs() + found.abs().mean(dim=1, keepdim=True)
+    return bool(((found - expected).abs() <= tolerance * magnitude).all())

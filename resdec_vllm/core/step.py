@@ -1,0 +1,72 @@
+"""One ResDec step on the pool, for many rows at once. docs/algorithm.md defines it."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from resdec_vllm.core.params import RowParams
+
+_FLOAT32 = torch.finfo(torch.float32)
+
+
+def guide_pool(current: Tensor, raw: Tensor, recorded: Tensor, params: RowParams) -> Tensor:
+    """The guided logits of each row's best tokens, [rows, tokens].
+
+    current:  [rows, tokens], best first. A row's pool is the first `candidates` finite ones.
+    raw:      [rows, positions, tokens], the model's own logits, ending at the current position.
+    recorded: [rows, positions], false where a position does not exist.
+    """
+    rank = torch.arange(current.shape[1], device=current.device)
+    pool = current.isfinite() & (rank < params.candidates)
+    pooled = current.where(pool, -math.inf)
+    head = pool & (pooled - pooled.amax(dim=1, keepdim=True) >= params.log_beta)
+
+    guided = current
+    if raw.shape[1] > 1:
+        shifted = current + params.alpha * _residual_gap(raw, recorded, pool, params.window)
+        # Not finite for a pool of one, for a row with no history, and on overflow: no shift.
+        guided = shifted.where(shifted.isfinite(), current)
+    # A row with no pool keeps its best entries, so it is no worse off than without ResDec.
+    return guided.where(head | ~pool.any(dim=1, keepdim=True), -math.inf)
+
+
+def _residual_gap(raw: Tensor, recorded: Tensor, pool: Tensor, window: Tensor) -> Tensor:
+    """`residual - raw[t]`, [rows, tokens]."""
+    in_pool = pool[:, None, :]
+    raw = raw.where(in_pool, 0.0)
+    age = torch.arange(raw.shape[1] - 1, -1, -1, device=raw.device)
+    usable = recorded & (age <= window) & raw.abs().amax(dim=2).isfinite()
+    # History is the unbroken run of usable positions that ends at the current one.
+    history = (age < age.masked_fill(usable, raw.shape[1]).amin(dim=1, keepdim=True))[:, :-1]
+    past, now = raw[:, :-1].where(history[:, :, None], 0.0), raw[:, -1:]
+
+    log_p = past.where(in_pool, -math.inf).log_softmax(dim=2)
+    delta = history & _from_valley_on(log_p.exp(), history)
+    # The spec's confidence is a mean over the pool; the pool's size cancels in the weights.
+    confidence = -log_p.where(in_pool, 0.0).sum(dim=2).where(delta, 0.0)
+    weights = confidence / confidence.sum(dim=1, keepdim=True)
+    # Subtracting first keeps the digits that large logits would otherwise lose.
+    return (weights[:, :, None] * (past - now)).sum(dim=1)
+
+
+def _from_valley_on(p: Tensor, history: Tensor) -> Tensor:
+    """True from the earlier member of the first least divergent pair, [rows, positions]."""
+    positions = p.shape[1]
+    if positions == 1:
+        return history
+    divergence = _twice_jsd(p[:, :-1], p[:, 1:]).where(history[:, :-1], math.inf)
+    # With no pair in the history this is 0, which keeps a lone position.
+    valley = divergence.argmin(dim=1, keepdim=True)
+    return torch.arange(positions, device=p.device) >= valley
+
+
+def _twice_jsd(p: Tensor, q: Tensor) -> Tensor:
+    """Twice the Jensen-Shannon divergence over the last dimension.
+
+    The textbook difference of entropies is rounding noise in float32 when p is near q, which is
+    where the valley lies. Here log(p/m) is log1p(skew), and every token's term is non-negative.
+    """
+    limit = 1 - _FLOAT32.eps / 2
+    skew = ((p - q) / (p + q).clamp_min(_FLOAT32.tiny)).clamp(-limit, limit)
+    return (p * skew.log1p() + q * (-skew).log1p()).sum(dim=-1)
