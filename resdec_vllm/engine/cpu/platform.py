@@ -1,0 +1,34 @@
+"""vLLM's CPU platform, less the compiled operators that the GPU wheel lacks."""
+
+from typing import TYPE_CHECKING
+
+from vllm.platforms.cpu import CpuPlatform
+
+if TYPE_CHECKING:
+    from vllm.config import VllmConfig
+
+
+class InterpretedCpuPlatform(CpuPlatform):
+    @classmethod
+    def import_kernels(cls) -> None:
+        from resdec_vllm.engine.cpu.operators import register_operators
+
+        register_operators()
+
+    @classmethod
+    def register_triton_kernel_overrides(cls) -> None:
+        from resdec_vllm.engine.cpu.kernels import widen_vocabulary_kernels
+
+        widen_vocabulary_kernels()
+
+    @classmethod
+    def check_and_update_config(cls, vllm_config: "VllmConfig") -> None:
+        executor = vllm_config.parallel_config.distributed_executor_backend
+        async_scheduling = vllm_config.scheduler_config.async_scheduling
+        super().check_and_update_config(vllm_config)
+        # The parent changes both. Keeping them runs the code that a GPU would.
+        vllm_config.parallel_config.distributed_executor_backend = executor
+        vllm_config.scheduler_config.async_scheduling = async_scheduling
+        vllm_config.compilation_config.custom_ops = ["none"]
+        # Otherwise no forward pass precedes the first request, and start-up checks would wait.
+        vllm_config.kernel_config.enable_jit_warmup = True

@@ -1,0 +1,67 @@
+"""Wrapping vLLM's functions, after checking that they are what we take them for."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields
+from importlib.util import find_spec
+from operator import attrgetter
+from types import ModuleType
+from typing import Any
+
+import wrapt
+
+from resdec_vllm.engine.version import SUPPORTED, IncompatibleVllmError
+
+
+@dataclass(frozen=True)
+class Hook:
+    """Calls of `module.target` go to `wrapper(original, *args, **kwargs)`."""
+
+    module: str
+    target: str
+    leading_parameters: tuple[str, ...]
+    wrapper: Callable[..., Any]
+
+    def install(self) -> None:
+        """Takes effect once vLLM imports the module.
+
+        Importing it here would load worker code in the API process, and upset the order of
+        imports that vLLM's CPU worker relies on.
+        """
+        try:
+            found = find_spec(self.module) is not None
+        except ModuleNotFoundError:
+            found = False
+        if not found:
+            raise _unexpected(self.module, "is missing")
+        wrapt.register_post_import_hook(self._wrap, self.module)
+
+    def _wrap(self, module: ModuleType) -> None:
+        where = f"{self.module}.{self.target}"
+        try:
+            original = attrgetter(self.target)(module)
+        except AttributeError:
+            raise _unexpected(where, "is missing") from None
+        parameters = tuple(inspect.signature(original).parameters)
+        if parameters[: len(self.leading_parameters)] != self.leading_parameters:
+            raise _unexpected(where, f"takes {parameters}, not {self.leading_parameters}")
+
+        @functools.wraps(original)
+        def wrapped(*args: Any, **kwargs: Any) -> Any:
+            return self.wrapper(original, *args, **kwargs)
+
+        owner, _, name = self.target.rpartition(".")
+        setattr(attrgetter(owner)(module) if owner else module, name, wrapped)
+
+
+def require_fields(dataclass_type: type, names: Iterable[str]) -> None:
+    if missing := set(names) - {field.name for field in fields(dataclass_type)}:
+        raise _unexpected(dataclass_type.__name__, f"lacks {', '.join(sorted(missing))}")
+
+
+def _unexpected(where: str, problem: str) -> IncompatibleVllmError:
+    return IncompatibleVllmError(
+        f"resdec-vllm cannot attach to this vLLM: {where} {problem}. "
+        f"It needs an unmodified vLLM {SUPPORTED}."
+    )

@@ -1,0 +1,31 @@
+"""What vLLM's entry points load.
+
+vLLM only logs a plugin's import error, so nothing that can fail happens on import of this module.
+"""
+
+from functools import cache
+
+from resdec_vllm.engine.version import require_supported_vllm
+
+
+@cache
+def register() -> None:
+    """The general plugin, which vLLM runs in each of its processes."""
+    require_supported_vllm()
+    from resdec_vllm.engine import frontend, runner, scheduler
+
+    for hook in (*frontend.HOOKS, *scheduler.HOOKS, *runner.HOOKS):
+        hook.install()
+
+
+def __getattr__(name: str) -> type:
+    """The logits processor, which vLLM loads even when VLLM_PLUGINS shuts `register` out.
+
+    Registering here too lets such a server refuse `decoding` instead of ignoring it.
+    """
+    if name != "ResDecProcessor":
+        raise AttributeError(name)
+    register()
+    from resdec_vllm.engine.processor import ResDecProcessor
+
+    return ResDecProcessor

@@ -1,0 +1,42 @@
+"""Server modes in which ResDec cannot be exact. The server runs; opted-in requests are refused."""
+
+from typing import TYPE_CHECKING
+
+from vllm import envs
+
+if TYPE_CHECKING:
+    from vllm.config import VllmConfig
+
+PLUGIN_NAME = "resdec"
+RUST_FRONTEND = "the Rust front end (VLLM_USE_RUST_FRONTEND=1) cannot read the decoding field"
+
+
+def why_unavailable(config: "VllmConfig") -> str | None:
+    # Resolving the platform loads plugins, which must not happen while this one is loading.
+    from vllm.platforms import current_platform as platform
+
+    if envs.VLLM_PLUGINS is not None and PLUGIN_NAME not in envs.VLLM_PLUGINS:
+        return f"VLLM_PLUGINS does not name the plugin {PLUGIN_NAME}"
+    if envs.VLLM_USE_RUST_FRONTEND:
+        return RUST_FRONTEND
+    known_runner = platform.is_cuda_alike() or platform.is_xpu() or platform.is_cpu()
+    if not known_runner or platform.uses_standalone_cpu_model_runner():
+        return "this platform does not sample through vLLM's GPU model runner"
+    if config.model_config.is_diffusion:
+        return "diffusion models replace the sampler"
+    if config.parallel_config.enable_batch_sharded_sampling:
+        return "with --enable-batch-sharded-sampling no rank sees a request's whole history"
+    if config.cache_config.kv_sharing_fast_prefill:
+        return "--kv-sharing-fast-prefill skips the prompt positions that it needs"
+    if _adapts_head(config):
+        return "LoRA on lm_head changes the output head from request to request"
+    return None
+
+
+def _adapts_head(config: "VllmConfig") -> bool:
+    lora = config.lora_config
+    if lora is None:
+        return False
+    if lora.target_modules is None:
+        return bool(lora.enable_embedding_modules)
+    return any("lm_head" in name for name in lora.target_modules)
