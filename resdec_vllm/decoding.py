@@ -71,26 +71,29 @@ def to_flat(params: Params) -> dict[str, object]:
 
 def _parse(fields: dict[str, object], method_name: str, prefix: str) -> Params | None:
     """`method_name` and `prefix` spell the fields in an error as the user spelled them."""
+
+    def spelled(key: str) -> str:
+        return method_name if key == "method" else prefix + key
+
     known = _Choice.model_fields
     # Before pydantic, which would list every one of a million unknown keys.
     for key in fields:
         if key not in known:
-            accepted = ", ".join(method_name if n == "method" else prefix + n for n in known)
-            raise DecodingError(
-                prefix + _echo(str(key)).strip('"'), f"is not a key; accepted: {accepted}"
-            )
+            accepted = ", ".join(spelled(name).removeprefix(f"{FIELD}.") for name in known)
+            shown = spelled(_echo(str(key)).strip('"'))
+            raise DecodingError(shown, f"is not a key; accepted: {accepted}")
     try:
         choice = _Choice.model_validate(fields)
     except ValidationError as error:
         key = str(error.errors()[0]["loc"][0])
         raise DecodingError(
-            method_name if key == "method" else prefix + key,
+            spelled(key),
             f"must be {known[key].description}, got {_echo(fields[key])}",
         ) from None
     if choice.method == "resdec":
         return Params(**choice.model_dump(exclude={"method"}))
     if options := sorted(choice.model_fields_set - {"method"}):
-        raise DecodingError(prefix + options[0], 'is only accepted with the method "resdec"')
+        raise DecodingError(spelled(options[0]), 'is only accepted with the method "resdec"')
     return None
 
 

@@ -48,14 +48,16 @@ class Decoder:
         if (new_occupants := self._table.upload()) is not None:
             self.history.forget(new_occupants)
 
-        ends = schedule.starts[1 : len(opted_in) + 1]
-        tokens = torch.arange(len(states), dtype=ends.dtype, device=ends.device)
-        # Padding after the last request is given to it, and dropped by `remaining`.
-        request = torch.searchsorted(ends, tokens, right=True).clamp_max(len(ends) - 1)
-        slots, remaining = schedule.slots[request], ends[request] - tokens
-        wanted = self._table.opted_in(slots) & (remaining > 0) & (remaining <= self.history.length)
-        most = np.minimum(schedule.host_lengths[opted_in], self.history.length).sum()
-        kept = _indices_of(wanted, int(most))
+        if schedule.host_lengths.max() == 1:
+            slots = schedule.slots
+            wanted = None if opted_in.all() else self._table.opted_in(slots)
+        else:
+            slots, from_end = _owners(schedule, len(states))
+            wanted = (
+                self._table.opted_in(slots) & (from_end > 0) & (from_end <= self.history.length)
+            )
+        most = int(np.minimum(schedule.host_lengths[opted_in], self.history.length).sum())
+        kept = slice(most) if wanted is None else _indices_of(wanted, most)
         self.history.write(slots[kept], schedule.positions[kept], states[kept])
 
     def guide(
@@ -95,6 +97,14 @@ class Decoder:
         states, recorded = self.history.read(slots, positions, demand.window)
         raw = self.head.project(states, ids)
         return ids, guide_pool(current.gather(1, ids), raw, recorded, self._table.row_params(slots))
+
+
+def _owners(schedule: Schedule, tokens: int) -> tuple[Tensor, Tensor]:
+    """Each token's slot, and its place from its request's end: 1 is the last, below 1 padding."""
+    ends = schedule.starts[1 : len(schedule.host_slots) + 1]
+    token = torch.arange(tokens, dtype=ends.dtype, device=ends.device)
+    request = torch.searchsorted(ends, token, right=True).clamp_max(len(ends) - 1)
+    return schedule.slots[request], ends[request] - token
 
 
 def _indices_of(mask: Tensor, count: int) -> Tensor:

@@ -9,7 +9,9 @@ from torch import Tensor
 from resdec_vllm.core.params import MAX_CANDIDATES
 
 # Heads work through a batch in pieces of about this size, whatever the batch's size.
-WORKSPACE_BYTES = 16 * 2**20
+WORKSPACE_BYTES = 64 * 2**20
+# A CPU pays little for more pieces, and gains when one stays in its cache.
+CPU_WORKSPACE_BYTES = 4 * 2**20
 
 
 class Head(Protocol):
@@ -40,7 +42,8 @@ class LinearHead:
         self._weight, self._bias = weight, bias
         self._soft_cap, self._scale = soft_cap, scale
         self._dtype = dtype or weight.dtype
-        capacity = max(WORKSPACE_BYTES // weight[0].nbytes, MAX_CANDIDATES)
+        budget = CPU_WORKSPACE_BYTES if weight.is_cpu else WORKSPACE_BYTES
+        capacity = max(budget // weight[0].nbytes, MAX_CANDIDATES)
         self._workspace = weight.new_empty(capacity, weight.shape[1])
         self.reserved_bytes = self._workspace.nbytes
 
@@ -85,7 +88,7 @@ class OpaqueHead:
 
     def __init__(self, compute_logits: Callable[[Tensor], Tensor], vocab: int) -> None:
         self._compute_logits = compute_logits
-        self._states_per_call = max(1, 4 * WORKSPACE_BYTES // (vocab * torch.float32.itemsize))
+        self._states_per_call = max(1, WORKSPACE_BYTES // (vocab * torch.float32.itemsize))
 
     def project(self, states: Tensor, ids: Tensor) -> Tensor:
         rows, positions = states.shape[:2]
@@ -110,4 +113,6 @@ def reproduces(head: Head, compute_logits: Callable[[Tensor], Tensor], like: Ten
     # Sums taken in another order differ by a rounding or two of the head's type.
     tolerance = max(2 * torch.finfo(expected.dtype).eps, 1e-4)
     magnitude = found.abs() + found.abs().mean(dim=1, keepdim=True)
-    return bool(((found - expected).abs() <= tolerance * magnitude).all())
+    # A token that the model always masks never enters a pool.
+    masked = expected.isneginf().all(dim=0)
+    return bool((((found - expected).abs() <= tolerance * magnitude) | masked).all())

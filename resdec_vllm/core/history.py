@@ -25,8 +25,8 @@ class History:
     def write(self, slots: Tensor, positions: Tensor, states: Tensor) -> None:
         """Store states. One slot's positions in one call must span less than the ring."""
         cells = self._cells(slots, positions)
-        self._states[cells] = states.to(self._states.dtype)
-        self._tags[cells] = positions.long()
+        self._states.index_copy_(0, cells, states.to(self._states.dtype))
+        self._tags.index_copy_(0, cells, positions.long())
 
     def read(self, slots: Tensor, positions: Tensor, window: int) -> tuple[Tensor, Tensor]:
         """States [rows, window + 1, ...] that end at `positions`, and which were recorded."""
@@ -38,4 +38,4 @@ class History:
         return self._states.index_select(0, cells.flatten()).unflatten(0, cells.shape), recorded
 
     def _cells(self, slots: Tensor, positions: Tensor) -> Tensor:
-        return slots * self.length + positions % self.length
+        return (positions.long() % self.length).add_(slots, alpha=self.length)

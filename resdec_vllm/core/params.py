@@ -24,7 +24,12 @@ class Params:
     def __post_init__(self) -> None:
         for name in ("alpha", "beta"):
             value = getattr(self, name)
-            if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= 1:
+            if (
+                isinstance(value, bool)
+                or not isinstance(value, Real)
+                or value < 0
+                or not value <= 1
+            ):
                 raise ValueError(f"{name} must be a number from 0 to 1, got {value!r}")
         for name, least in (("window", MIN_WINDOW), ("candidates", MIN_CANDIDATES)):
             value = getattr(self, name)

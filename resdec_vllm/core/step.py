@@ -64,9 +64,9 @@ def _from_valley_on(p: Tensor, history: Tensor) -> Tensor:
 def _twice_jsd(p: Tensor, q: Tensor) -> Tensor:
     """Twice the Jensen-Shannon divergence over the last dimension.
 
-    The textbook difference of entropies is rounding noise in float32 when p is near q, which is
-    where the valley lies. Here log(p/m) is log1p(skew), and every token's term is non-negative.
+    The textbook formula is rounding noise in float32 when p is near q, which is where the valley
+    lies. Here the two ratios to the mean sum to exactly 2, so their rounding errors cancel.
     """
-    limit = 1 - _FLOAT32.eps / 2
-    skew = ((p - q) / (p + q).clamp_min(_FLOAT32.tiny)).clamp(-limit, limit)
-    return (p * skew.log1p() + q * (-skew).log1p()).sum(dim=-1)
+    high, low = p.maximum(q), p.minimum(q)
+    ratio = (2 * high / (p + q).clamp_min(_FLOAT32.tiny)).clamp(1, 2 - _FLOAT32.eps)
+    return (high * ratio.log() + low * (2 - ratio).log()).sum(dim=-1)

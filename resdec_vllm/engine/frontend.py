@@ -117,7 +117,9 @@ def _process_inputs(
 
 
 HOOKS = (
-    Hook("vllm.entrypoints.launchers.app", "register_api_routers", ("args", "app"), _register_routes),
+    Hook(
+        "vllm.entrypoints.launchers.app", "register_api_routers", ("args", "app"), _register_routes
+    ),
     Hook(
         "vllm.entrypoints.launchers.run_batch",
         "run_request",

@@ -47,7 +47,7 @@ class ResDecProcessor(LogitsProcessor):
         self._decoder: Decoder | None = None
 
     def attach(self, model: nn.Module, hidden_states: Tensor) -> bool:
-        """Check the model's head and reserve the history. False if this server cannot use ResDec."""
+        """Check the model's head and reserve the history. False if ResDec is refused here."""
         from resdec_vllm.engine.model_head import find_head
 
         if reason := why_unavailable(self._config):

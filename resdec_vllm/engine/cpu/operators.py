@@ -71,6 +71,11 @@ def _attend(
         if sliding_window > 0:
             visible &= distance.abs() < sliding_window
         attended = torch.nn.functional.scaled_dot_product_attention(
-            query[None, start:end].transpose(1, 2), key, value, visible, scale=scale, enable_gqa=True
+            query[None, start:end].transpose(1, 2),
+            key,
+            value,
+            visible,
+            scale=scale,
+            enable_gqa=True,
         )
         output[start:end] = attended[0].transpose(0, 1).reshape_as(output[start:end])

@@ -1,0 +1,135 @@
+"""The `decoding` field as clients meet it."""
+
+import json
+import re
+import subprocess
+
+import httpx
+import openai
+import psutil
+import pytest
+
+from tests.support.server import ROOT
+from tests.support.smolvlm import CHAT, MODEL, Question
+
+QUESTION = Question("coffee", "Describe this image in one sentence.")
+HELLO = [{"role": "user", "content": "Tell me about the sea."}]
+STRONG = {"alpha": 1, "beta": 0.001}
+
+
+@pytest.fixture
+def client(server):
+    with openai.OpenAI(base_url=f"{server.url}/v1", api_key="unused", max_retries=0) as opened:
+        yield opened
+
+
+def test_the_readmes_request_gives_the_readmes_answers(server):
+    readme = (ROOT / "README.md").read_text()
+    [command] = re.findall(r"```bash\n(curl .*?)```", readme, re.DOTALL)
+    command = command.replace("http://127.0.0.1:8000", server.url)
+    for method in "standard", "resdec":
+        script = command.replace('"resdec"', f'"{method}"')
+        done = subprocess.run(["bash", "-c", script], cwd=ROOT, capture_output=True, check=True)
+        answer = json.loads(done.stdout)["choices"][0]["message"]["content"].strip()
+        assert f'| `"{method}"` | {answer} |' in readme
+
+
+def test_the_openai_client_streamed_or_not(client):
+    request = {"model": MODEL, "messages": QUESTION.messages, "temperature": 0, "max_tokens": 10}
+    plain = client.chat.completions.create(**request)
+    request["extra_body"] = {"decoding": "resdec"}
+    whole = client.chat.completions.create(**request)
+    chunks = client.chat.completions.create(**request, stream=True)
+    streamed = "".join(chunk.choices[0].delta.content or "" for chunk in chunks)
+    assert streamed == whole.choices[0].message.content != plain.choices[0].message.content
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    ("fields", "param", "accepted"),
+    [
+        ({"decoding": "vcd"}, "decoding", '"resdec" or "standard"'),
+        ({"decoding": 1}, "decoding", '"resdec" or "standard", an object or null'),
+        ({"decoding": {"gamma": 1}}, "decoding.gamma", "method, alpha, beta, window, candidates"),
+        ({"decoding": {"\ud800": 1}}, "decoding.\\ud800", "method, alpha"),
+        ({"decoding": {"alpha": "0.5"}}, "decoding.alpha", "a number from 0 to 1"),
+        ({"decoding": {"beta": float("nan")}}, "decoding.beta", "a number from 0 to 1"),
+        ({"decoding": {"window": 17}}, "decoding.window", "an integer from 1 to 16"),
+        ({"decoding": {"candidates": 10**30}}, "decoding.candidates", "an integer from 2 to 512"),
+        ({"decoding": "resdec", "use_beam_search": True}, "decoding", "use_beam_search"),
+        ({"vllm_xargs": {"decoding": "resdec", "resdec_window": True}}, "resdec_window", "integer"),
+        ({"decoding": "standard", "vllm_xargs": {"decoding": "resdec"}}, "decoding", "disagrees"),
+    ],
+)
+def test_a_bad_request_gets_a_400_that_names_the_field(server, stream, fields, param, accepted):
+    response = httpx.post(
+        server.url + CHAT,
+        content=json.dumps({"messages": HELLO, "stream": stream} | fields),
+        headers={"Content-Type": "application/json"},
+    )
+    assert response.status_code == 400
+    error = response.json()["error"]
+    assert (error["type"], error["code"], error["param"]) == ("BadRequestError", 400, param)
+    assert error["message"].startswith(param)
+    assert accepted in error["message"]
+
+
+@pytest.mark.parametrize("content", [b"", b"{", b"[1]", b"\xff", b"[" * 100_000], ids=len)
+def test_a_broken_body_is_left_to_vllm(server, content):
+    headers = {"Content-Type": "application/json"}
+    assert httpx.post(server.url + CHAT, content=content, headers=headers).status_code == 400
+
+
+def chat_text(reply):
+    return reply["choices"][0]["message"]["content"]
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "text_of"),
+    [
+        ("/invocations", {"messages": HELLO, "max_tokens": 6}, chat_text),
+        (f"{CHAT}/batch", {"messages": [HELLO], "max_tokens": 6}, chat_text),
+        (
+            "/v1/completions",
+            {"prompt": "<|im_start|>User: Tell me about the sea.<end_of_utterance>\nAssistant:"}
+            | {"max_tokens": 6},
+            lambda reply: reply["choices"][0]["text"],
+        ),
+        (
+            "/v1/responses",
+            {"input": HELLO, "max_output_tokens": 6},
+            lambda reply: reply["output"][0]["content"][0]["text"],
+        ),
+        (
+            "/v1/messages",
+            {"messages": HELLO, "max_tokens": 6},
+            lambda reply: reply["content"][0]["text"],
+        ),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_other_routes_apply_it_as_chat_does(server, route, body, text_of):
+    greedy = {"model": MODEL, "temperature": 0}
+    chat = greedy | {"messages": HELLO, "max_tokens": 6}
+    plain, guided = server.ask_at_once(CHAT, [chat, chat | {"decoding": STRONG}])
+    reply = server.ask(route, greedy | body | {"decoding": STRONG})
+    assert text_of(reply) == chat_text(guided) != chat_text(plain)
+
+
+def test_a_route_that_cannot_apply_it_says_so(server):
+    response = server.post("/generative_scoring", {"decoding": "resdec"})
+    assert response.status_code == 400
+    assert "not supported on this route" in response.json()["error"]["message"]
+    assert server.ask("/tokenize", {"messages": HELLO, "decoding": "resdec"})["count"] > 0
+
+
+def test_start_up_is_announced_once_and_stays_on_loopback(server):
+    start_up = server.log.partition("Application startup complete")[0]
+    assert "no GPU found" in start_up
+    [line] = [line for line in server.log.splitlines() if "ResDec is active" in line]
+    assert line in start_up
+    assert "window up to 16, candidates up to 512, linear head, 0.3 MB of history" in line
+
+    main = psutil.Process(server.pid)
+    sockets = [s for each in (main, *main.children(True)) for s in each.net_connections()]
+    assert {s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN} == {"127.0.0.1"}

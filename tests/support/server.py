@@ -1,0 +1,97 @@
+"""A real vLLM server in a child process."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+from prometheus_client.parser import text_string_to_metric_families
+
+ROOT = Path(__file__).parents[2]
+BIN = Path(sys.executable).parent
+START_SECONDS = 900  # may include a download
+
+
+def cpu_environment(**extra):
+    """Tests use the CPU on every machine, so that their answers are the same everywhere."""
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("VLLM_", "RESDEC_", "PYTHONDONTWRITEBYTECODE"))
+    }
+    return environment | {"CUDA_VISIBLE_DEVICES": "", "VLLM_NO_USAGE_STATS": "1"} | extra
+
+
+@dataclass
+class Server:
+    port: int
+    pid: int
+    log_path: Path
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}"
+
+    @property
+    def log(self):
+        return self.log_path.read_text()
+
+    def post(self, route, body):
+        return httpx.post(self.url + route, json=body, timeout=600)
+
+    def ask(self, route, body):
+        response = self.post(route, body)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def ask_at_once(self, route, bodies):
+        with ThreadPoolExecutor(len(bodies)) as pool:
+            return list(pool.map(lambda body: self.ask(route, body), bodies))
+
+    def metric(self, name):
+        families = text_string_to_metric_families(httpx.get(self.url + "/metrics").text)
+        return sum(s.value for family in families for s in family.samples if s.name == name)
+
+    def is_healthy(self):
+        with suppress(httpx.TransportError):
+            return httpx.get(self.url + "/health").status_code == 200
+        return False
+
+
+@contextmanager
+def running(program, arguments, folder, **environment):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    log_path = folder / "server.log"
+    with log_path.open("w") as log:
+        process = subprocess.Popen(
+            [BIN / program, "serve", *map(str, arguments), "--port", str(port)],
+            env=cpu_environment(**environment),
+            cwd=folder,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+    server = Server(port, process.pid, log_path)
+    try:
+        deadline = time.monotonic() + START_SECONDS
+        while not server.is_healthy():
+            assert process.poll() is None, server.log[-8000:]
+            assert time.monotonic() < deadline, server.log[-8000:]
+            time.sleep(0.5)
+        yield server
+    finally:
+        process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(30)
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
