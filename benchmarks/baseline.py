@@ -1,4 +1,4 @@
-"""ResDec as a research script would have it: one request, whole logit rows, the paper's formulas."""
+"""ResDec as a research script has it: one request, whole logit rows, the paper's formulas."""
 
 import math
 from collections import deque

@@ -39,7 +39,7 @@ class SlotTable:
         self._host[slot] = 0 if params is None else (*params.as_row(), 1)
 
     def opted_in_on_host(self, slots: HostIndex) -> NDArray[np.bool_]:
-        return self._host[slots, _WINDOW].astype(np.bool_)
+        return np.asarray(self._host[slots, _WINDOW] > 0)
 
     def demand(self, slots: HostIndex) -> Demand | None:
         opted_in = slots[self.opted_in_on_host(slots)]

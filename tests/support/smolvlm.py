@@ -52,7 +52,6 @@ class Oracle:
     def __init__(self):
         self.processor = AutoProcessor.from_pretrained(MODEL, do_image_splitting=False)
         self.model = AutoModelForImageTextToText.from_pretrained(MODEL, dtype=torch.float32)
-        self._features = {}
 
     def inputs(self, question):
         content = [{"type": "image"}, {"type": "text", "text": question.text}]
@@ -68,9 +67,5 @@ class Oracle:
     def logits(self, question, answer):
         """Raw logits over the prompt and all of `answer` but its last token."""
         inputs = self.inputs(question)
-        if question.picture not in self._features:
-            self._features[question.picture] = self.model.get_image_features(
-                inputs["pixel_values"], inputs["pixel_attention_mask"], return_dict=True
-            ).pooler_output
         ids = torch.tensor([inputs["input_ids"][0].tolist() + answer[:-1]])
-        return self.model(ids, image_hidden_states=self._features[question.picture]).logits[0]
+        return self.model(ids, pixel_values=inputs["pixel_values"]).logits[0]

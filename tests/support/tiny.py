@@ -61,11 +61,15 @@ def mixed_requests(prompt_lengths, max_tokens):
 
 
 @torch.no_grad()
+def logits_of(model, prompt, answer):
+    return model(torch.tensor([prompt + answer[:-1]])).logits[0]
+
+
 def assert_exact(server, model, bodies, head=lambda logits: logits):
     changed = 0
     for body, reply in zip(bodies, server.ask_at_once(COMPLETIONS, bodies), strict=True):
         answer = reply["choices"][0]["token_ids"]
-        logits = head(model(torch.tensor([body["prompt"] + answer[:-1]])).logits[0])
+        logits = head(logits_of(model, body["prompt"], answer))
         assert len(answer) == body["max_tokens"]
         assert answer == greedy_tokens(logits, len(answer), body["decoding"]), body["decoding"]
         changed += answer != greedy_tokens(logits, len(answer), None)

@@ -1,0 +1,125 @@
+import json
+import os
+import subprocess
+import sys
+from importlib import metadata
+
+import pytest
+import torch
+from typer.testing import CliRunner
+
+from resdec_vllm.cli import app
+from resdec_vllm.engine.cpu import activation
+from tests.support.server import cpu_environment
+
+
+@pytest.fixture
+def launched(monkeypatch):
+    """The command and environment that `resdec serve` replaces itself with."""
+    calls = []
+    monkeypatch.setattr(os, "environ", {})
+
+    def execve(_, command, environment):
+        environment.pop("PYTEST_CURRENT_TEST")
+        calls.append((command, environment))
+
+    monkeypatch.setattr(os, "execve", execve)
+    return calls
+
+
+def with_gpus(monkeypatch, count):
+    monkeypatch.setattr(torch.accelerator, "device_count", lambda: count)
+
+
+def test_with_a_gpu_only_usage_reporting_changes(launched, monkeypatch):
+    with_gpus(monkeypatch, 1)
+    flags = ["org/model", "-tp", "2", "-O3", "--x.y={}", "-h", "--host", "0.0.0.0"]
+    result = CliRunner().invoke(app, ["serve", *flags])
+    [(command, environment)] = launched
+    assert command[command.index("serve") + 1 :] == flags
+    assert environment == {"VLLM_NO_USAGE_STATS": "1"}
+    assert result.output == ""
+
+
+def test_without_a_gpu_it_says_so_and_asks_for_the_cpu_platform(launched, monkeypatch):
+    with_gpus(monkeypatch, 0)
+    assert "no GPU found" in CliRunner().invoke(app, ["serve", "org/model"]).output
+    assert launched[0][1] == {"VLLM_NO_USAGE_STATS": "1", "RESDEC_CPU": "1"}
+
+
+def test_what_cannot_work_is_refused_before_launch(launched, monkeypatch):
+    assert "Name a model" in CliRunner().invoke(app, ["serve"]).output
+    os.environ["VLLM_USE_RUST_FRONTEND"] = "1"
+    assert "Rust front end" in CliRunner().invoke(app, ["serve", "org/model"]).output
+    monkeypatch.setattr(metadata, "version", lambda _: "0.35.1")
+    result = CliRunner().invoke(app, ["serve", "org/model"])
+    assert (result.exit_code, launched) == (1, [])
+    assert "works with vLLM 0.36 only, but vLLM 0.35.1 is installed" in result.output
+
+
+@pytest.mark.parametrize(
+    ("asked", "gpus", "version", "active"),
+    [
+        ("1", 0, "0.36.0", True),
+        (None, 0, "0.36.0", False),
+        ("0", 0, "0.36.0", False),
+        ("1", 1, "0.36.0", False),
+        ("1", 0, "0.36.0+cpu", False),
+    ],
+)
+def test_the_cpu_platform_needs_asking_and_no_gpu(monkeypatch, asked, gpus, version, active):
+    before = {"RESDEC_CPU": asked} if asked else {}
+    monkeypatch.setattr(os, "environ", dict(before))
+    monkeypatch.setattr(metadata, "version", lambda _: version)
+    with_gpus(monkeypatch, gpus)
+    assert (activation.platform_class() is not None) is active
+    assert (os.environ != before) is active
+
+
+# vLLM's own parser, stopped where it would start the server.
+PARSE = """
+import json, sys
+from resdec_vllm.engine import launch
+from resdec_vllm.engine.cpu import activation
+from resdec_vllm.engine.hooks import Hook
+
+def report(*call):
+    args = call[-1]
+    print(json.dumps(vars(args), default=lambda value: type(value).__name__))
+
+Hook("vllm.entrypoints.cli.serve", "ServeSubcommand.cmd", (), report).install()
+if sys.argv[1] == "stock":
+    from vllm.entrypoints.cli.main import main
+else:
+    main = launch.main
+if sys.argv.pop(1) == "gpu":
+    from vllm.platforms import current_platform  # vLLM's parser needs some platform
+    activation.is_active = lambda: False
+main()
+"""
+
+
+def parsed(mode, *flags):
+    done = subprocess.run(
+        [sys.executable, "-c", PARSE, mode, "serve", "org/model", *map(str, flags)],
+        env=cpu_environment(RESDEC_CPU="1"),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def test_with_a_gpu_only_the_host_differs_from_vllm_serve():
+    stock = parsed("stock")
+    assert {k: v for k, v in parsed("gpu").items() if v != stock[k]} == {"host": "127.0.0.1"}
+
+
+def test_flags_and_config_files_override_the_defaults(tmp_path):
+    config = tmp_path / "serve.yaml"
+    config.write_text("host: 127.0.0.2\nblock-size: 64\n")
+    flags = ["--no-enforce-eager", "--max_num_seqs=3", "--mm-processor-kwargs.fps", 2]
+    args = parsed("cpu", "--config", config, *flags)
+    assert (args["host"], args["block_size"]) == ("127.0.0.2", 64)
+    assert (args["enforce_eager"], args["max_num_seqs"]) == (False, 3)
+    assert (args["mm_processor_kwargs"], args["dtype"]) == ({"fps": 2}, "float32")

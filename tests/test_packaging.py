@@ -1,0 +1,52 @@
+"""The built wheel, away from the checkout."""
+
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from tests.support.server import BIN, ROOT, cpu_environment
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    subprocess.run([BIN / "uv", "build", "--quiet", "--out-dir", folder, ROOT], check=True)
+    with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
+        wheel.extractall(folder / "site")
+    return folder / "site"
+
+
+def run_in(folder, *command, **environment):
+    environment = cpu_environment(PYTHONPATH=str(folder), **environment)
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+
+
+def test_the_wheel_has_every_module(installed):
+    def modules(root):
+        return {path.relative_to(root) for path in (root / "resdec_vllm").rglob("*.py")}
+
+    assert modules(installed) == modules(ROOT)
+
+
+def test_the_core_needs_torch_alone(installed):
+    script = """
+import sys
+sys.modules.update(dict.fromkeys(["vllm", "pydantic", "numpy", "typer", "wrapt", "transformers"]))
+import torch, resdec_vllm
+print(resdec_vllm.__file__, resdec_vllm.guide_logits(torch.eye(3)).shape)
+del sys.modules["numpy"]
+import resdec_vllm.core.decoder
+"""
+    done = run_in(installed, sys.executable, "-c", script)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout == f"{installed}/resdec_vllm/__init__.py torch.Size([3])\n"
+
+
+def test_vllm_serve_of_another_version_stops_with_the_reason(tmp_path):
+    (tmp_path / "vllm-0.37.0.dist-info").mkdir()
+    (tmp_path / "vllm-0.37.0.dist-info/METADATA").write_text("Name: vllm\nVersion: 0.37.0\n")
+    done = run_in(tmp_path, BIN / "vllm", "serve", "org/model", RESDEC_CPU="1")
+    assert done.returncode != 0
+    assert "works with vLLM 0.36 only, but vLLM 0.37.0" in done.stderr.splitlines()[-1]
