@@ -107,7 +107,9 @@ def parsed(mode, *flags):
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout.splitlines()[-1])
+    args = json.loads(done.stdout.splitlines()[-1])
+    del args["mm_shm_cache_buffer_name"]  # random
+    return args
 
 
 def test_with_a_gpu_only_the_host_differs_from_vllm_serve():
