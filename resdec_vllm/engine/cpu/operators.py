@@ -14,6 +14,8 @@ def register_operators() -> None:
     operators.cpu_topk_topp_exact = _top_k_top_p
     operators.cpu_attn_reshape_and_cache = _write_cache
     operators.cpu_attention_with_kv_cache = _attend
+    # Their layers look these up, but with custom operators off they never call them.
+    operators.gelu_new = operators.gelu_fast = operators.gelu_quick = None
 
 
 def _top_k_top_p(logits: Tensor, k: Tensor | None, p: Tensor | None) -> None:
