@@ -61,6 +61,10 @@ def parse_flat(arguments: Mapping[str, object] | None) -> Params | None:
         return parse_field(arguments.get(FIELD))
     if "method" in options:
         raise DecodingError(f"{_FLAT_PREFIX}method", f'is not a key; use "{FIELD}"')
+    if arguments.get(FIELD) is None:
+        raise DecodingError(
+            _FLAT_PREFIX + _name(min(options)), f'needs "{FIELD}": "resdec" beside it'
+        )
     return _parse({**options, "method": arguments.get(FIELD)}, FIELD, _FLAT_PREFIX)
 
 
@@ -80,8 +84,7 @@ def _parse(fields: dict[str, object], method_name: str, prefix: str) -> Params |
     for key in fields:
         if key not in known:
             accepted = ", ".join(spelled(name).removeprefix(f"{FIELD}.") for name in known)
-            shown = spelled(_echo(str(key)).strip('"'))
-            raise DecodingError(shown, f"is not a key; accepted: {accepted}")
+            raise DecodingError(spelled(_name(key)), f"is not a key; accepted: {accepted}")
     try:
         choice = _Choice.model_validate(fields)
     except ValidationError as error:
@@ -95,6 +98,10 @@ def _parse(fields: dict[str, object], method_name: str, prefix: str) -> Params |
     if options := sorted(choice.model_fields_set - {"method"}):
         raise DecodingError(spelled(options[0]), 'is only accepted with the method "resdec"')
     return None
+
+
+def _name(key: object) -> str:
+    return _echo(str(key)).strip('"')
 
 
 def _echo(value: object) -> str:

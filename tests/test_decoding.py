@@ -61,7 +61,7 @@ def test_an_error_names_the_field_and_what_it_accepts(value, message):
 @pytest.mark.parametrize(
     ("arguments", "field"),
     [
-        ({"resdec_alpha": 0.2}, "decoding"),
+        ({"resdec_alpha": 0.2}, "resdec_alpha"),
         ({"decoding": "standard", "resdec_alpha": 0.2}, "resdec_alpha"),
         ({"decoding": "resdec", "resdec_window": 10**30}, "resdec_window"),
         ({"decoding": "resdec", "resdec_method": "standard"}, "resdec_method"),

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import zipfile
+from importlib import metadata
 
 import pytest
 
@@ -23,11 +24,14 @@ def run_in(folder, *command, **environment):
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
 
 
-def test_the_wheel_has_every_module(installed):
+def test_the_wheel_has_every_module_and_entry_point(installed):
     def modules(root):
         return {path.relative_to(root) for path in (root / "resdec_vllm").rglob("*.py")}
 
     assert modules(installed) == modules(ROOT)
+    [wheel] = metadata.distributions(path=[str(installed)])
+    groups = {"vllm.general_plugins", "vllm.logits_processors", "vllm.platform_plugins"}
+    assert wheel.entry_points.groups == groups | {"console_scripts"}
 
 
 def test_the_core_needs_torch_alone(installed):

@@ -104,10 +104,12 @@ class OpaqueHead:
 def reproduces(head: Head, compute_logits: Callable[[Tensor], Tensor], like: Tensor) -> bool:
     """Whether `head` gives the model's logits for every token, on random states like `like`."""
     noise = torch.randn(4, like.shape[1], generator=torch.Generator().manual_seed(0))
-    # Small states show a bias; large ones show a cap or a clamp.
-    states = (noise * torch.tensor([[0.05], [1.0], [4.0], [30.0]])).to(like)
+    noise = noise.to(like)
+    ids = torch.arange(compute_logits(noise.clone()).shape[1], device=like.device)
+    # Small logits show a bias, and large ones a cap, so aim for both whatever the weights' size.
+    unit, zero = head.project(torch.stack([noise, 0 * noise]), ids[:MAX_CANDIDATES].expand(2, -1))
+    states = noise * (noise.new_tensor([[0.1], [3], [10], [100]]) / (unit - zero).std())
     expected = compute_logits(states.clone())
-    ids = torch.arange(expected.shape[1], device=like.device)
     pieces = [head.project(states[None], some[None])[0] for some in ids.split(MAX_CANDIDATES)]
     found = torch.cat(pieces, dim=1)
     # Sums taken in another order differ by a rounding or two of the head's type.

@@ -10,7 +10,7 @@ from vllm.exceptions import VLLMValidationError
 
 from resdec_vllm.decoding import FIELD, DecodingError, parse_field, parse_flat, to_flat
 from resdec_vllm.engine.hooks import Hook
-from resdec_vllm.engine.refusals import why_unavailable
+from resdec_vllm.engine.refusals import require_available
 
 _XARGS = "vllm_xargs"
 _CHAT_ROUTE = "/v1/chat/completions"
@@ -35,12 +35,7 @@ def _as_bad_request() -> Iterator[None]:
         raise VLLMValidationError(str(error), parameter=error.field) from None
 
 
-def _require_available(config: Any) -> None:
-    if reason := why_unavailable(config):
-        raise DecodingError(FIELD, f'cannot be "resdec" on this server: {reason}')
-
-
-def _adopt(body: dict[str, Any], route: str) -> bool:
+def _adopt(body: dict[str, Any]) -> bool:
     """Move a body's `decoding` into its `vllm_xargs`. Returns whether it opts in."""
     xargs = body.get(_XARGS)
     if xargs is None:
@@ -54,8 +49,6 @@ def _adopt(body: dict[str, Any], route: str) -> bool:
             raise DecodingError(FIELD, f"disagrees with {_XARGS}; send one of them")
     if params is None:
         return False
-    if route not in _GUIDED_ROUTES:
-        raise DecodingError(FIELD, f"is not supported on this route; use {_CHAT_ROUTE}")
     if body.get("use_beam_search"):
         raise DecodingError(FIELD, 'cannot be "resdec" with use_beam_search')
     body[_XARGS] = xargs | to_flat(params)
@@ -74,10 +67,12 @@ async def _read_decoding(connection: HTTPConnection) -> None:
         body = await connection.json()
     except (ValueError, RecursionError):
         return  # The route reports it.
-    if isinstance(body, dict) and route not in _COUNTING_ROUTES:
-        with _as_bad_request():
-            if _adopt(body, route):
-                _require_available(connection.app.state.vllm_config)
+    with _as_bad_request():
+        if not isinstance(body, dict) or route in _COUNTING_ROUTES or not _adopt(body):
+            return
+        if route not in _GUIDED_ROUTES:
+            raise DecodingError(FIELD, f"is not supported on this route; use {_CHAT_ROUTE}")
+        require_available(connection.app.state.vllm_config)
 
 
 def _register_routes(original: Callable[..., None], args: Any, app: FastAPI, *rest: Any) -> None:
@@ -85,17 +80,15 @@ def _register_routes(original: Callable[..., None], args: Any, app: FastAPI, *re
     original(args, app, *rest)
 
 
-def _run_batch_line(original: Callable[..., Any], handler: Callable[[Any], Any], line: Any) -> Any:
-    """`vllm run-batch` calls the routes' handlers without HTTP."""
-
-    async def adopt_and_handle(request: Any) -> Any:
-        body = dict(request)
-        with _as_bad_request():
-            if _adopt(body, line.url):
-                request.vllm_xargs = body[_XARGS]
-        return await handler(request)
-
-    return original(adopt_and_handle, line)
+def _handle(
+    original: Callable[..., Any], handler: Any, request: Any, *args: Any, **kwargs: Any
+) -> Any:
+    """`vllm run-batch` and embedding programs call the routes' handlers without HTTP."""
+    body = dict(request)
+    with _as_bad_request():
+        if _adopt(body):
+            request.vllm_xargs = body[_XARGS]
+    return original(handler, request, *args, **kwargs)
 
 
 def _process_inputs(
@@ -110,7 +103,7 @@ def _process_inputs(
     """The gate that every request passes on its way to the engine, offline ones too."""
     with _as_bad_request():
         if parse_flat(getattr(params, "extra_args", None)) is not None:
-            _require_available(processor.vllm_config)
+            require_available(processor.vllm_config)
             if kwargs.get("resumable"):
                 raise DecodingError(FIELD, 'cannot be "resdec" with streaming input')
     return original(processor, request_id, prompt, params, *args, **kwargs)
@@ -121,10 +114,16 @@ HOOKS = (
         "vllm.entrypoints.launchers.app", "register_api_routers", ("args", "app"), _register_routes
     ),
     Hook(
-        "vllm.entrypoints.launchers.run_batch",
-        "run_request",
-        ("serving_engine_func", "request"),
-        _run_batch_line,
+        "vllm.entrypoints.openai.chat_completion.serving",
+        "OpenAIServingChat.create_chat_completion",
+        ("self", "request"),
+        _handle,
+    ),
+    Hook(
+        "vllm.entrypoints.openai.completion.serving",
+        "OpenAIServingCompletion.create_completion",
+        ("self", "request"),
+        _handle,
     ),
     Hook(
         "vllm.v1.engine.input_processor",

@@ -34,7 +34,7 @@ class Hook:
         except ModuleNotFoundError:
             found = False
         if not found:
-            raise _unexpected(self.module, "is missing")
+            raise unexpected(self.module, "is missing")
         wrapt.register_post_import_hook(self._wrap, self.module)
 
     def _wrap(self, module: ModuleType) -> None:
@@ -42,10 +42,10 @@ class Hook:
         try:
             original = attrgetter(self.target)(module)
         except AttributeError:
-            raise _unexpected(where, "is missing") from None
+            raise unexpected(where, "is missing") from None
         parameters = tuple(inspect.signature(original).parameters)
         if parameters[: len(self.leading_parameters)] != self.leading_parameters:
-            raise _unexpected(where, f"takes {parameters}, not {self.leading_parameters}")
+            raise unexpected(where, f"takes {parameters}, not {self.leading_parameters}")
 
         @functools.wraps(original)
         def wrapped(*args: Any, **kwargs: Any) -> Any:
@@ -57,10 +57,10 @@ class Hook:
 
 def require_fields(dataclass_type: type, names: Iterable[str]) -> None:
     if missing := set(names) - {field.name for field in fields(dataclass_type)}:
-        raise _unexpected(dataclass_type.__name__, f"lacks {', '.join(sorted(missing))}")
+        raise unexpected(dataclass_type.__name__, f"lacks {', '.join(sorted(missing))}")
 
 
-def _unexpected(where: str, problem: str) -> IncompatibleVllmError:
+def unexpected(where: str, problem: str) -> IncompatibleVllmError:
     return IncompatibleVllmError(
         f"resdec-vllm cannot attach to this vLLM: {where} {problem}. "
         f"It needs an unmodified vLLM {SUPPORTED}."

@@ -15,7 +15,6 @@ from resdec_vllm.core.params import MAX_CANDIDATES, MAX_WINDOW
 from resdec_vllm.core.slots import SlotTable
 from resdec_vllm.decoding import parse_flat
 from resdec_vllm.engine.hooks import require_fields
-from resdec_vllm.engine.refusals import why_unavailable
 
 if TYPE_CHECKING:
     from vllm.config import VllmConfig
@@ -46,13 +45,10 @@ class ResDecProcessor(LogitsProcessor):
         self._table = SlotTable(req_states.max_num_reqs, req_states.device)
         self._decoder: Decoder | None = None
 
-    def attach(self, model: nn.Module, hidden_states: Tensor) -> bool:
-        """Check the model's head and reserve the history. False if ResDec is refused here."""
+    def attach(self, model: nn.Module, hidden_states: Tensor) -> None:
+        """Check the model's head and reserve the history."""
         from resdec_vllm.engine.model_head import find_head
 
-        if reason := why_unavailable(self._config):
-            logger.warning_once("ResDec is not available: %s.", reason)
-            return False
         head = find_head(model, hidden_states, self._vocab)
         drafts = self._config.num_spec_tokens_for_verification
         self._decoder = Decoder(self._table, head, hidden_states, drafts)
@@ -67,7 +63,9 @@ class ResDecProcessor(LogitsProcessor):
             head.reserved_bytes / 1e6,
             str(hidden_states.device),
         )
-        return True
+
+    def detach(self) -> None:
+        self._decoder = None
 
     def add_request(self, req_idx: int, sampling_params: "SamplingParams") -> bool:
         # Cannot raise: the front end and the scheduler have both parsed these arguments.

@@ -4,21 +4,32 @@ from typing import TYPE_CHECKING
 
 from vllm import envs
 
+from resdec_vllm.decoding import FIELD, DecodingError
+
 if TYPE_CHECKING:
     from vllm.config import VllmConfig
 
 PLUGIN_NAME = "resdec"
-RUST_FRONTEND = "the Rust front end (VLLM_USE_RUST_FRONTEND=1) cannot read the decoding field"
 
 
-def why_unavailable(config: "VllmConfig") -> str | None:
-    # Resolving the platform loads plugins, which must not happen while this one is loading.
-    from vllm.platforms import current_platform as platform
+def require_available(config: "VllmConfig | None") -> None:
+    if reason := why_unavailable(config):
+        raise DecodingError(FIELD, f'cannot be "resdec" on this server: {reason}')
 
+
+def why_unavailable(config: "VllmConfig | None") -> str | None:
+    """Without a config, only this process's environment is judged."""
     if envs.VLLM_PLUGINS is not None and PLUGIN_NAME not in envs.VLLM_PLUGINS:
         return f"VLLM_PLUGINS does not name the plugin {PLUGIN_NAME}"
     if envs.VLLM_USE_RUST_FRONTEND:
-        return RUST_FRONTEND
+        return "vLLM's Rust front end cannot read the decoding field"
+    return None if config is None else _why_not_with(config)
+
+
+def _why_not_with(config: "VllmConfig") -> str | None:
+    # Resolving the platform loads plugins, which must not happen while this one is loading.
+    from vllm.platforms import current_platform as platform
+
     known_runner = platform.is_cuda_alike() or platform.is_xpu() or platform.is_cpu()
     if not known_runner or platform.uses_standalone_cpu_model_runner():
         return "this platform does not sample through vLLM's GPU model runner"

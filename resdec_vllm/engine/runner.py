@@ -5,7 +5,8 @@ from typing import Any
 
 from torch import Tensor
 
-from resdec_vllm.engine.hooks import Hook
+from resdec_vllm.engine.hooks import Hook, unexpected
+from resdec_vllm.engine.refusals import why_unavailable
 
 
 def _attached_processor(runner: Any, hidden_states: Tensor) -> Any:
@@ -15,13 +16,21 @@ def _attached_processor(runner: Any, hidden_states: Tensor) -> Any:
     it. That is vLLM's profiling or warm-up run, which comes before the KV cache is sized.
     """
     if not hasattr(runner, "resdec_processor"):
-        from resdec_vllm.engine.processor import ResDecProcessor
-
-        processors = getattr(runner.sampler, "logits_processors", ())
-        ours = next((each for each in processors if isinstance(each, ResDecProcessor)), None)
-        attached = ours is not None and ours.attach(runner.model, hidden_states)
-        runner.resdec_processor = ours if attached else None
+        runner.resdec_processor = _attach(runner, hidden_states)
     return runner.resdec_processor
+
+
+def _attach(runner: Any, hidden_states: Tensor) -> Any:
+    from resdec_vllm.engine.processor import ResDecProcessor, logger
+
+    if reason := why_unavailable(runner.vllm_config):
+        logger.warning_once("ResDec is not available: %s.", reason)
+        return None
+    for processor in getattr(runner.sampler, "logits_processors", ()):
+        if isinstance(processor, ResDecProcessor):
+            processor.attach(runner.model, hidden_states)
+            return processor
+    raise unexpected(type(runner.sampler).__name__, "does not run the ResDec logits processor")
 
 
 def _profile_sampler(original: Callable[..., None], runner: Any, hidden_states: Tensor) -> None:
@@ -42,6 +51,13 @@ def _sample(
     return original(runner, hidden_states, input_batch, grammar_output)
 
 
+def _shutdown(original: Callable[[Any], None], runner: Any) -> None:
+    # The runner can outlive its model, and the head would keep the weights on the device.
+    if processor := getattr(runner, "resdec_processor", None):
+        processor.detach()
+    original(runner)
+
+
 _RUNNER = "vllm.v1.worker.gpu.model_runner"
 HOOKS = (
     Hook(_RUNNER, "GPUModelRunner._dummy_sampler_run", ("self", "hidden_states"), _profile_sampler),
@@ -51,4 +67,5 @@ HOOKS = (
         ("self", "hidden_states", "input_batch", "grammar_output"),
         _sample,
     ),
+    Hook(_RUNNER, "GPUModelRunner.shutdown", ("self",), _shutdown),
 )

@@ -3,11 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from vllm import envs
-
-from resdec_vllm.decoding import FIELD, DecodingError, parse_flat
+from resdec_vllm.decoding import parse_flat
 from resdec_vllm.engine.hooks import Hook
-from resdec_vllm.engine.refusals import RUST_FRONTEND
+from resdec_vllm.engine.refusals import require_available
 
 
 def _limit_cache_hit(original: Callable[[Any], int | None], request: Any) -> int | None:
@@ -16,8 +14,8 @@ def _limit_cache_hit(original: Callable[[Any], int | None], request: Any) -> int
     params = parse_flat(request.sampling_params and request.sampling_params.extra_args)
     if params is None:
         return limit
-    if envs.VLLM_USE_RUST_FRONTEND:
-        raise DecodingError(FIELD, f'cannot be "resdec" on this server: {RUST_FRONTEND}')
+    # The front end may be Rust, or on a machine with another environment.
+    require_available(None)
     ours: int = max(0, request.num_prompt_tokens - params.window - 1)
     return ours if limit is None else min(limit, ours)
 

@@ -52,5 +52,7 @@ def test_a_float32_head_on_a_half_precision_model(weight):
     ],
     ids=["plain", "masked token", "scale", "bias", "cap", "one token", "nan"],
 )
-def test_the_start_up_check_sees_what_a_model_adds(weight, change, same):
+@pytest.mark.parametrize("size", [1, 0.005], ids=["trained", "dummy weights"])
+def test_the_start_up_check_sees_what_a_model_adds(weight, change, same, size):
+    weight = weight * size
     assert reproduces(LinearHead(weight), lambda s: change(linear(s, weight)), weight) is same
