@@ -24,7 +24,8 @@ from resdec_vllm.core.slots import SlotTable
 
 PARAMS = Params()
 WARM_UP_STEPS = 3
-TARGET_BATCH, TARGET_SPEED_UP = 16, 3
+TARGET_SHAPE = {"batch": 16, "vocab": 151_936, "hidden": 3_584}
+TARGET_SPEED_UP = 3
 
 
 def random_head(vocab: int, hidden: int, dtype: torch.dtype, device: str) -> Tensor:
@@ -114,7 +115,7 @@ def show(rows: list[dict[str, float]], title: str) -> None:
             *(f"{row[f'{name}_us']:,.0f}" for name in ("ours", "baseline", "topk")),
             f"{row['speed_up']:.1f}x",
             f"{row['same_choice']:.1%}",
-            f"{TARGET_SPEED_UP}x {verdict}" if row["batch"] == TARGET_BATCH else "",
+            f"{TARGET_SPEED_UP}x {verdict}" if TARGET_SHAPE.items() <= row.items() else "",
         )
     Console().print(table)
 
@@ -122,8 +123,8 @@ def show(rows: list[dict[str, float]], title: str) -> None:
 @torch.inference_mode()
 def main(
     batch: Annotated[list[int], typer.Option(min=1, help="Repeat for several.")] = [1, 16, 64],  # noqa: B006
-    vocab: Annotated[int, typer.Option(min=PARAMS.candidates)] = 151_936,
-    hidden: Annotated[int, typer.Option(min=1)] = 3_584,
+    vocab: Annotated[int, typer.Option(min=PARAMS.candidates)] = TARGET_SHAPE["vocab"],
+    hidden: Annotated[int, typer.Option(min=1)] = TARGET_SHAPE["hidden"],
     dtype: Literal["bfloat16", "float16", "float32"] = "bfloat16",
     device: str = "cuda" if torch.cuda.is_available() else "cpu",
     threads: Annotated[int, typer.Option(min=1)] = 1,
