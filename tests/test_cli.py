@@ -1,6 +1,5 @@
 import json
 import os
-import subprocess
 import sys
 from importlib import metadata
 
@@ -10,7 +9,7 @@ from typer.testing import CliRunner
 
 from resdec_vllm.cli import app
 from resdec_vllm.engine.cpu import activation
-from tests.support.server import cpu_environment
+from tests.support.server import ROOT, output_of
 
 
 @pytest.fixture
@@ -100,14 +99,8 @@ main()
 
 
 def parsed(mode, *flags):
-    done = subprocess.run(
-        [sys.executable, "-c", PARSE, mode, "serve", "org/model", *map(str, flags)],
-        env=cpu_environment(RESDEC_CPU="1"),
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
-    args = json.loads(done.stdout.splitlines()[-1])
+    command = [sys.executable, "-c", PARSE, mode, "serve", "org/model", *map(str, flags)]
+    args = json.loads(output_of(ROOT, *command, RESDEC_CPU="1").splitlines()[-1])
     del args["mm_shm_cache_buffer_name"]  # random
     return args
 

@@ -7,7 +7,7 @@ from importlib import metadata
 
 import pytest
 
-from tests.support.server import BIN, ROOT, cpu_environment
+from tests.support.server import BIN, ROOT, output_of, run_in
 
 
 @pytest.fixture(scope="module")
@@ -17,11 +17,6 @@ def installed(tmp_path_factory):
     with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
         wheel.extractall(folder / "site")
     return folder / "site"
-
-
-def run_in(folder, *command, **environment):
-    environment = cpu_environment(PYTHONPATH=str(folder), **environment)
-    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
 
 
 def test_the_wheel_has_every_module_and_entry_point(installed):
@@ -43,14 +38,15 @@ print(resdec_vllm.__file__, resdec_vllm.guide_logits(torch.eye(3)).shape)
 del sys.modules["numpy"]
 import resdec_vllm.core.decoder
 """
-    done = run_in(installed, sys.executable, "-c", script)
-    assert done.returncode == 0, done.stderr
-    assert done.stdout == f"{installed}/resdec_vllm/__init__.py torch.Size([3])\n"
+    output = output_of(installed, sys.executable, "-c", script, PYTHONPATH=str(installed))
+    assert output == f"{installed}/resdec_vllm/__init__.py torch.Size([3])\n"
 
 
 def test_vllm_serve_of_another_version_stops_with_the_reason(tmp_path):
     (tmp_path / "vllm-0.37.0.dist-info").mkdir()
     (tmp_path / "vllm-0.37.0.dist-info/METADATA").write_text("Name: vllm\nVersion: 0.37.0\n")
-    done = run_in(tmp_path, BIN / "vllm", "serve", "org/model", RESDEC_CPU="1")
+    done = run_in(
+        tmp_path, BIN / "vllm", "serve", "org/model", RESDEC_CPU="1", PYTHONPATH=str(tmp_path)
+    )
     assert done.returncode != 0
     assert "works with vLLM 0.36 only, but vLLM 0.37.0" in done.stderr.splitlines()[-1]

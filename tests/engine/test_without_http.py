@@ -1,12 +1,11 @@
 """Offline ways in, where nothing may drop or skip a request's choice either."""
 
 import json
-import subprocess
 import sys
 
 from tests.support import tiny
 from tests.support.oracle import greedy_tokens
-from tests.support.server import BIN, cpu_environment
+from tests.support.server import BIN, output_of
 from tests.support.smolvlm import CHAT, MODEL
 
 OFFLINE = """
@@ -43,15 +42,9 @@ open("results.json", "w").write(json.dumps(results))
 """
 
 
-def run(folder, *command):
-    environment = cpu_environment(RESDEC_CPU="1")
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
-
-
 def test_llm_generate(checkpoint, tmp_path):
     folder, model = checkpoint
-    run(tmp_path, sys.executable, "-c", OFFLINE, folder)
+    output_of(tmp_path, sys.executable, "-c", OFFLINE, folder, RESDEC_CPU="1")
     results = json.loads((tmp_path / "results.json").read_text())
 
     answer = results["guided"]
@@ -78,8 +71,8 @@ def test_run_batch(tmp_path):
     ]
     (tmp_path / "in.jsonl").write_text("\n".join(lines))
     flags = "--dtype float32 --enforce-eager --max-num-seqs 4 --kv-cache-memory-bytes 500000000"
-    files = "-i in.jsonl -o out.jsonl"
-    run(tmp_path, BIN / "vllm", "run-batch", "--model", MODEL, *f"{files} {flags}".split())
+    arguments = f"run-batch --model {MODEL} -i in.jsonl -o out.jsonl {flags}".split()
+    output_of(tmp_path, BIN / "vllm", *arguments, RESDEC_CPU="1")
 
     results = map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines())
     responses = {result["custom_id"]: result["response"] for result in results}

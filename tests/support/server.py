@@ -1,4 +1,4 @@
-"""A real vLLM server in a child process."""
+"""Real vLLM servers and commands in child processes."""
 
 import os
 import signal
@@ -27,6 +27,17 @@ def cpu_environment(**extra):
         if not name.startswith(("VLLM_", "RESDEC_", "PYTHONDONTWRITEBYTECODE"))
     }
     return environment | {"CUDA_VISIBLE_DEVICES": "", "VLLM_NO_USAGE_STATS": "1"} | extra
+
+
+def run_in(folder, *command, **environment):
+    environment = cpu_environment(**environment)
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+
+
+def output_of(folder, *command, **environment):
+    done = run_in(folder, *command, **environment)
+    assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
+    return done.stdout
 
 
 @dataclass
