@@ -9,18 +9,19 @@ from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any, Literal
 
-import numpy as np
 import torch
 import typer
 from baseline import OneRequest
+from batches import decoder_of, schedule_of, step
 from rich.console import Console
 from rich.table import Table
 from torch import Tensor
 
-from resdec_vllm.core.decoder import Decoder, Schedule
+from resdec_vllm.core.decoder import Schedule
 from resdec_vllm.core.heads import LinearHead
+from resdec_vllm.core.history.hidden import HiddenHistory
+from resdec_vllm.core.history.ring import Outputs
 from resdec_vllm.core.params import Params
-from resdec_vllm.core.slots import SlotTable
 
 PARAMS = Params()
 WARM_UP_STEPS = 3
@@ -31,17 +32,6 @@ TARGET_SPEED_UP = 3
 def random_head(vocab: int, hidden: int, dtype: torch.dtype, device: str) -> Tensor:
     """Gives logits with a standard deviation of 3 for states of unit variance."""
     return torch.empty(vocab, hidden, dtype=dtype, device=device).normal_(std=3 / hidden**0.5)
-
-
-def schedule_of(batch: int, positions: range, device: torch.device) -> Schedule:
-    slots = torch.arange(batch + 1, device=device)
-    return Schedule(
-        slots[:-1],
-        slots * len(positions),
-        torch.tensor(positions, device=device).repeat(batch),
-        np.arange(batch),
-        np.full(batch, len(positions)),
-    )
 
 
 def timed(work: Callable[[], Any], device: torch.device) -> tuple[float, Any]:
@@ -55,40 +45,35 @@ def timed(work: Callable[[], Any], device: torch.device) -> tuple[float, Any]:
 
 def measure(weight: Tensor, batch: int, steps: int) -> dict[str, float]:
     vocab, hidden = weight.shape
-    table = SlotTable(batch, weight.device)
-    for slot in range(batch):
-        table.admit(slot, PARAMS)
-    decoder = Decoder(table, LinearHead(weight), weight)
+    decoder = decoder_of(batch, PARAMS, HiddenHistory(batch, LinearHead(weight), weight))
 
-    def forward(positions: range) -> tuple[Tensor, Schedule, Tensor]:
+    def forward(positions: range) -> tuple[Outputs, Schedule]:
         states = torch.randn(batch * len(positions), hidden).to(weight)
-        return states, schedule_of(batch, positions, weight.device), (states @ weight.T).float()
-
-    def ours(states: Tensor, schedule: Schedule, logits: Tensor) -> Tensor:
-        decoder.record(states, schedule)
-        decoder.guide(logits, schedule.slots, schedule.positions, schedule.host_slots)
-        return logits
+        tokens = torch.arange(len(states), device=weight.device)
+        outputs = Outputs(states, (states @ weight.T).float(), tokens)
+        return outputs, schedule_of(batch, positions, weight.device)
 
     def baseline(logits: Tensor) -> list[Tensor]:
         return [request.step(row) for request, row in zip(requests, logits, strict=True)]
 
-    states, schedule, logits = forward(range(PARAMS.window))
-    decoder.record(states, schedule)
-    requests = [OneRequest(PARAMS, rows) for rows in logits.view(batch, -1, vocab)]
+    outputs, schedule = forward(range(PARAMS.window))
+    decoder.record(outputs, schedule)
+    requests = [OneRequest(PARAMS, rows) for rows in outputs.logits.view(batch, -1, vocab)]
 
     times, same_choice = defaultdict(list), []
     for position in range(PARAMS.window, PARAMS.window + WARM_UP_STEPS + steps):
         # New states every step, so that no pool's weight rows are still in the cache.
-        states, schedule, logits = forward(range(position, position + 1))
+        outputs, schedule = forward(range(position, position + 1))
         contenders = [
-            ("ours", partial(ours, states, schedule)),
+            ("ours", partial(step, decoder, outputs, schedule)),
             ("baseline", baseline),
             ("topk", partial(torch.topk, k=PARAMS.candidates)),
         ]
         results = {}
         first = position % len(contenders)
         for name, contender in contenders[first:] + contenders[:first]:
-            elapsed, results[name] = timed(partial(contender, logits.clone()), weight.device)
+            logits = outputs.logits.clone()
+            elapsed, results[name] = timed(partial(contender, logits), weight.device)
             times[name].append(elapsed)
         theirs = torch.stack(results["baseline"]).argmax(1)
         same_choice += (results["ours"].argmax(1) == theirs).tolist()

@@ -2,9 +2,11 @@
 
 import os
 import sys
+from typing import Annotated
 
 import typer
 
+from resdec_vllm import settings
 from resdec_vllm.engine.cpu import activation
 from resdec_vllm.engine.version import IncompatibleVllmError, require_supported_vllm
 
@@ -20,7 +22,31 @@ def main() -> None:
     context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
     options_metavar="MODEL [any vllm serve flag]",
 )
-def serve(context: typer.Context) -> None:
+def serve(
+    context: typer.Context,
+    default_decoding: Annotated[
+        str | None,
+        typer.Option(
+            envvar=settings.DEFAULT_DECODING,
+            help="For requests with no `decoding`: standard (default), resdec, or a JSON object.",
+        ),
+    ] = None,
+    history: Annotated[
+        str | None,
+        typer.Option(
+            envvar=settings.HISTORY,
+            help="What is kept of past positions: hidden (default, exact) or logits (approximate).",
+        ),
+    ] = None,
+    history_width: Annotated[
+        str | None,
+        typer.Option(
+            envvar=settings.HISTORY_WIDTH,
+            metavar="INTEGER",
+            help=f"With --history logits: logits kept for a position ({settings.Settings.width}).",
+        ),
+    ] = None,
+) -> None:
     """Run `vllm serve` on 127.0.0.1 with usage reporting off; on the CPU if there is no GPU.
 
     Your own flags override every default. `vllm serve --help` lists them.
@@ -36,6 +62,16 @@ def serve(context: typer.Context) -> None:
         context.fail("vLLM's Rust front end would ignore `decoding`. Unset VLLM_USE_RUST_FRONTEND.")
 
     environment = {"VLLM_NO_USAGE_STATS": "1", **os.environ}
+    options = {
+        settings.DEFAULT_DECODING: default_decoding,
+        settings.HISTORY: history,
+        settings.HISTORY_WIDTH: history_width,
+    }
+    environment |= {name: value for name, value in options.items() if value is not None}
+    try:
+        settings.read_settings(environment)
+    except settings.SettingsError as error:
+        context.fail(str(error))
     if activation.is_needed():
         typer.echo("resdec: no GPU found. Serving on the CPU, which is slow.", err=True)
         environment[activation.VARIABLE] = "1"

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -13,6 +13,17 @@ FIELD = "decoding"
 _FLAT_PREFIX = "resdec_"
 _METHODS = '"resdec" or "standard"'
 _LONGEST_ECHO = 40
+
+
+class Options(TypedDict, total=False):
+    method: Literal["resdec", "standard"]
+    alpha: float
+    beta: float
+    window: int
+    candidates: int
+
+
+Decoding = Literal["resdec", "standard"] | Options
 
 
 class DecodingError(ValueError):
@@ -35,6 +46,16 @@ class _Choice(BaseModel):
     beta: float = _ranged(Params.beta, "a number", 0, 1)
     window: int = _ranged(Params.window, "an integer", MIN_WINDOW, MAX_WINDOW)
     candidates: int = _ranged(Params.candidates, "an integer", MIN_CANDIDATES, MAX_CANDIDATES)
+
+
+def json_schema() -> dict[str, Any]:
+    options: dict[str, Any] = _Choice.model_json_schema() | {"title": "DecodingOptions"}
+    names = {"type": "string", "enum": options["properties"]["method"]["enum"]}
+    return {
+        "title": "Decoding",
+        "description": "Residual Decoding, from resdec-vllm. If absent, the server's default.",
+        "anyOf": [names, options, {"type": "null"}],
+    }
 
 
 def parse_field(value: object) -> Params | None:
@@ -68,8 +89,24 @@ def parse_flat(arguments: Mapping[str, object] | None) -> Params | None:
     return _parse({**options, "method": arguments.get(FIELD)}, FIELD, _FLAT_PREFIX)
 
 
-def to_flat(params: Params) -> dict[str, object]:
+def flatten(value: object, arguments: Mapping[str, object] | None) -> dict[str, object] | None:
+    """`arguments` with a `decoding` value merged in, or None if neither makes a choice."""
+    arguments = arguments or {}
+    params = parse_flat(arguments)
+    chosen_flat = arguments.get(FIELD) is not None
+    if value is not None:
+        flat_params, params = params, parse_field(value)
+        if chosen_flat and flat_params != params:
+            raise DecodingError(FIELD, "disagrees with vllm_xargs; send one of them")
+    elif not chosen_flat:
+        return None
+    return {**arguments, **to_flat(params)}
+
+
+def to_flat(params: Params | None) -> dict[str, object]:
     """Every value is written out, so the scheduler and the workers cannot disagree on a default."""
+    if params is None:
+        return {FIELD: "standard"}
     return {FIELD: "resdec"} | {_FLAT_PREFIX + key: value for key, value in asdict(params).items()}
 
 

@@ -9,14 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from resdec_vllm.core.heads import Head
-from resdec_vllm.core.history import History
-from resdec_vllm.core.params import MAX_WINDOW
-from resdec_vllm.core.pool import top_tokens
+from resdec_vllm.core import pool, step
+from resdec_vllm.core.history.ring import History, Outputs
+from resdec_vllm.core.params import MAX_CANDIDATES, MAX_WINDOW
 from resdec_vllm.core.slots import Demand, HostIndex, SlotTable
-from resdec_vllm.core.step import guide_pool
 
 # Bounds the step's temporaries in a very large batch.
 ROWS_PER_PASS = 64
@@ -30,40 +29,56 @@ class Schedule(NamedTuple):
     positions: Tensor  # [tokens]
     host_slots: HostIndex  # [requests]
     host_lengths: HostIndex  # [requests], no less than each request's tokens
+    host_in_prompt: NDArray[np.bool_]  # [requests], true if some of its tokens may be prompt
 
 
 class Decoder:
-    def __init__(self, table: SlotTable, head: Head, like: Tensor, draft_tokens: int = 0) -> None:
-        """`like` is any batch of the model's final hidden states: it gives shape, type, device."""
-        self._table = table
-        self._rows_per_request = 1 + draft_tokens
-        self.head = head
-        self.history = History(len(table), MAX_WINDOW + self._rows_per_request, like)
+    def __init__(self, table: SlotTable, history: History) -> None:
+        self._table, self._history = table, history
 
-    def record(self, states: Tensor, schedule: Schedule) -> None:
-        """Keep the newest of each opted-in request's hidden states [tokens, ...]."""
+    def working_bytes(self, vocab: int) -> int:
+        """No less than the temporaries of any step: a full batch, the largest window and pool."""
+        all_rows = len(self._table) * self._history.rows_per_request
+        rows = min(all_rows, ROWS_PER_PASS)
+        current = rows * vocab * torch.float32.itemsize
+        ranking = pool.working_bytes(rows, vocab, MAX_CANDIDATES)
+        guiding = step.working_bytes(rows, MAX_WINDOW + 1, MAX_CANDIDATES)
+        # Ids and values, pass by pass and then joined.
+        results = 2 * all_rows * MAX_CANDIDATES * (torch.int64.itemsize + torch.float32.itemsize)
+        guide = current + max(ranking, guiding + self._history.read_bytes(rows)) + results
+        return max(guide, self._history.write_bytes())
+
+    def record(self, outputs: Outputs, schedule: Schedule) -> None:
+        """Keep each opted-in request's newest positions."""
+        history = self._history
         opted_in = self._table.opted_in_on_host(schedule.host_slots)
         if not opted_in.any():
             return
         if (new_occupants := self._table.upload()) is not None:
-            self.history.forget(new_occupants)
+            history.forget(new_occupants)
 
         if schedule.host_lengths.max() == 1:
             slots = schedule.slots
             wanted = None if opted_in.all() else self._table.opted_in(slots)
         else:
-            slots, from_end = _owners(schedule, len(states))
-            wanted = (
-                self._table.opted_in(slots) & (from_end > 0) & (from_end <= self.history.length)
-            )
-        most = int(np.minimum(schedule.host_lengths[opted_in], self.history.length).sum())
-        kept = slice(most) if wanted is None else _indices_of(wanted, most)
-        self.history.write(slots[kept], schedule.positions[kept], states[kept])
+            slots, from_end = _owners(schedule, len(outputs.states))
+            wanted = self._table.opted_in(slots) & (from_end > 0) & (from_end <= history.length)
+        most = int(np.minimum(schedule.host_lengths[opted_in], history.length).sum())
+        tokens = None if wanted is None else _indices_of(wanted, most)
+        in_prompt = bool(schedule.host_in_prompt[opted_in].any())
+        for part in _pieces(most, history.tokens_per_write):
+            kept = part if tokens is None else tokens[part]
+            history.write(slots[kept], schedule.positions[kept], outputs, kept, in_prompt)
 
     def guide(
-        self, logits: Tensor, slots: Tensor, positions: Tensor, host_slots: HostIndex
+        self,
+        logits: Tensor,
+        slots: Tensor,
+        positions: Tensor,
+        host_slots: HostIndex,
+        outputs: Outputs,
     ) -> None:
-        """Guide the opted-in rows of float32 `logits` in place.
+        """Guide the opted-in rows of float32 `logits` in place, once `outputs` are recorded.
 
         `slots` and `positions` have an entry for each row, `host_slots` for each request.
         """
@@ -73,15 +88,15 @@ class Decoder:
         others = len(host_slots) - demand.requests
         rows = None
         if others:
-            most = min(len(logits) - others, demand.requests * self._rows_per_request)
+            most = min(len(logits) - others, demand.requests * self._history.rows_per_request)
             rows = _indices_of(self._table.opted_in(slots), most)
             slots, positions = slots[rows], positions[rows]
 
         passes = []
-        for start in range(0, len(slots), ROWS_PER_PASS):
-            part = slice(start, start + ROWS_PER_PASS)
+        for part in _pieces(len(slots), ROWS_PER_PASS):
             current = logits[part] if rows is None else logits.index_select(0, rows[part])
-            passes.append(self._guided_pool(current, slots[part], positions[part], demand))
+            passes.append(self._guided_pool(current, slots[part], positions[part], demand, outputs))
+            del current  # before the next pass makes its own
         ids, guided = (torch.cat(parts) for parts in zip(*passes, strict=True))
 
         # Written last, because `rows` may name a row twice.
@@ -91,12 +106,16 @@ class Decoder:
             logits.index_fill_(0, rows, -math.inf).index_put_((rows[:, None], ids), guided)
 
     def _guided_pool(
-        self, current: Tensor, slots: Tensor, positions: Tensor, demand: Demand
+        self, current: Tensor, slots: Tensor, positions: Tensor, demand: Demand, outputs: Outputs
     ) -> tuple[Tensor, Tensor]:
-        ids = top_tokens(current, demand.candidates)
-        states, recorded = self.history.read(slots, positions, demand.window)
-        raw = self.head.project(states, ids)
-        return ids, guide_pool(current.gather(1, ids), raw, recorded, self._table.row_params(slots))
+        ids = pool.top_tokens(current, demand.candidates)
+        raw, recorded = self._history.read(slots, positions, demand.window, ids, outputs)
+        params = self._table.row_params(slots)
+        return ids, step.guide_pool(current.gather(1, ids), raw, recorded, params)
+
+
+def _pieces(count: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 def _owners(schedule: Schedule, tokens: int) -> tuple[Tensor, Tensor]:

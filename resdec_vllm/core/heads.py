@@ -16,7 +16,10 @@ CPU_WORKSPACE_BYTES = 4 * 2**20
 
 class Head(Protocol):
     description: str
-    reserved_bytes: int
+    workspace_bytes: int
+
+    def working_bytes(self, states: int) -> int:
+        """No less than the temporaries of projecting that many states, the result aside."""
 
     def project(self, states: Tensor, ids: Tensor) -> Tensor:
         """Float32 logits [rows, positions, tokens] of `ids` [rows, tokens] at `states`."""
@@ -45,7 +48,13 @@ class LinearHead:
         budget = CPU_WORKSPACE_BYTES if weight.is_cpu else WORKSPACE_BYTES
         capacity = max(budget // weight[0].nbytes, MAX_CANDIDATES)
         self._workspace = weight.new_empty(capacity, weight.shape[1])
-        self.reserved_bytes = self._workspace.nbytes
+        self.workspace_bytes = self._workspace.nbytes
+
+    def working_bytes(self, states: int) -> int:
+        if self._dtype == self._weight.dtype:
+            return 0
+        converted = len(self._workspace) + states
+        return converted * self._weight.shape[1] * self._dtype.itemsize
 
     def project(self, states: Tensor, ids: Tensor) -> Tensor:
         rows = len(self._workspace) // ids.shape[1]
@@ -72,7 +81,10 @@ class ShardedHead:
     def __init__(self, shard: Head, owned: range, all_reduce: Callable[[Tensor], Tensor]) -> None:
         self._shard, self._owned, self._all_reduce = shard, owned, all_reduce
         self.description = f"sharded {shard.description}"
-        self.reserved_bytes = shard.reserved_bytes
+        self.workspace_bytes = shard.workspace_bytes
+
+    def working_bytes(self, states: int) -> int:
+        return self._shard.working_bytes(states)
 
     def project(self, states: Tensor, ids: Tensor) -> Tensor:
         mine = (ids >= self._owned.start) & (ids < self._owned.stop)
@@ -84,11 +96,14 @@ class OpaqueHead:
     """Exact for any head, at the price of whole logit rows for every past position."""
 
     description = "opaque (slower: whole logit rows)"
-    reserved_bytes = 0
+    workspace_bytes = 0
 
     def __init__(self, compute_logits: Callable[[Tensor], Tensor], vocab: int) -> None:
-        self._compute_logits = compute_logits
+        self._compute_logits, self._vocab = compute_logits, vocab
         self._states_per_call = max(1, WORKSPACE_BYTES // (vocab * torch.float32.itemsize))
+
+    def working_bytes(self, states: int) -> int:
+        return whole_rows_bytes(min(states, self._states_per_call), self._vocab)
 
     def project(self, states: Tensor, ids: Tensor) -> Tensor:
         rows, positions = states.shape[:2]
@@ -99,6 +114,11 @@ class OpaqueHead:
         )
         logits = [self._compute_logits(some).gather(1, their_ids) for some, their_ids in pieces]
         return torch.cat(logits).view(rows, positions, -1).float()
+
+
+def whole_rows_bytes(rows: int, vocab: int) -> int:
+    """What a model's `compute_logits` is allowed: its result, and two copies on the way there."""
+    return 3 * rows * vocab * torch.float32.itemsize
 
 
 def reproduces(head: Head, compute_logits: Callable[[Tensor], Tensor], like: Tensor) -> bool:

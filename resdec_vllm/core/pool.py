@@ -30,6 +30,14 @@ def top_tokens(logits: Tensor, count: int) -> Tensor:
     return ids.gather(1, _rank(values, ids, count))
 
 
+def working_bytes(rows: int, vocab: int, count: int) -> int:
+    """No less than the temporaries of `top_tokens`."""
+    # Ranking an entry takes a copy and a key. One gathered from a block has a value and an id too.
+    if vocab // BLOCK <= count:
+        return (rows * 16 + 8) * (vocab + count)
+    return rows * (count + 2) * BLOCK * 28
+
+
 def _rank(values: Tensor, ids: Tensor, count: int) -> Tensor:
     """Columns of the highest values. `topk` orders ties as it likes, so it gets keys with none."""
     # Adding zero turns -0.0 into 0.0, which it must tie with.

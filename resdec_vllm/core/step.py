@@ -18,7 +18,8 @@ def guide_pool(current: Tensor, raw: Tensor, recorded: Tensor, params: RowParams
     recorded: [rows, positions], false where a position does not exist.
     """
     rank = torch.arange(current.shape[1], device=current.device)
-    pool = current.isfinite() & (rank < params.candidates)
+    candidate = rank < params.candidates
+    pool = candidate & current.isfinite()
     pooled = current.where(pool, -math.inf)
     head = pool & (pooled - pooled.amax(dim=1, keepdim=True) >= params.log_beta)
 
@@ -27,8 +28,13 @@ def guide_pool(current: Tensor, raw: Tensor, recorded: Tensor, params: RowParams
         shifted = current + params.alpha * _residual_gap(raw, recorded, pool, params.window)
         # Not finite for a pool of one, for a row with no history, and on overflow: no shift.
         guided = shifted.where(shifted.isfinite(), current)
-    # A row with no pool keeps its best entries, so it is no worse off than without ResDec.
-    return guided.where(head | ~pool.any(dim=1, keepdim=True), -math.inf)
+    # A row with no pool keeps its candidates, so it is no worse off than without ResDec.
+    return guided.where(head.where(pool.any(dim=1, keepdim=True), candidate), -math.inf)
+
+
+def working_bytes(rows: int, positions: int, tokens: int) -> int:
+    """No less than the temporaries of `guide_pool`, as a multiple of the size of `raw`."""
+    return 14 * rows * positions * tokens * torch.float32.itemsize
 
 
 def _residual_gap(raw: Tensor, recorded: Tensor, pool: Tensor, window: Tensor) -> Tensor:

@@ -12,9 +12,11 @@ from resdec_vllm.engine.version import require_supported_vllm
 def register() -> None:
     """The general plugin, which vLLM runs in each of its processes."""
     require_supported_vllm()
-    from resdec_vllm.engine import frontend, runner, scheduler
+    from resdec_vllm.engine import frontend, routes, runner, scheduler
+    from resdec_vllm.settings import current_settings
 
-    for hook in (*frontend.HOOKS, *scheduler.HOOKS, *runner.HOOKS):
+    current_settings()  # A bad setting stops the server before it loads a model.
+    for hook in (*routes.HOOKS, *frontend.HOOKS, *scheduler.HOOKS, *runner.HOOKS):
         hook.install()
 
 

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from torch import Tensor, nn
-from vllm.logger import init_logger
+import torch
+from torch import Tensor
 from vllm.v1.worker.gpu.sample.logits_processor.interface import (
     LogitsContext,
     LogitsProcessor,
@@ -11,17 +11,19 @@ from vllm.v1.worker.gpu.sample.logits_processor.interface import (
 )
 
 from resdec_vllm.core.decoder import Decoder, Schedule
+from resdec_vllm.core.history.hidden import HiddenHistory
+from resdec_vllm.core.history.logits import LogitHistory
+from resdec_vllm.core.history.ring import History, Outputs
 from resdec_vllm.core.params import MAX_CANDIDATES, MAX_WINDOW
 from resdec_vllm.core.slots import SlotTable
 from resdec_vllm.decoding import parse_flat
 from resdec_vllm.engine.hooks import require_fields
+from resdec_vllm.engine.log import logger
+from resdec_vllm.settings import current_settings
 
 if TYPE_CHECKING:
     from vllm.config import VllmConfig
     from vllm.sampling_params import SamplingParams
-
-# Under "vllm", so that it follows vLLM's logging settings.
-logger = init_logger("vllm.resdec")
 
 # The fields of vLLM's InputBatch that make a Schedule, in its order.
 _SCHEDULE_FIELDS = (
@@ -30,6 +32,7 @@ _SCHEDULE_FIELDS = (
     "positions",
     "idx_mapping_np",
     "num_scheduled_tokens",
+    "is_prefilling_np",
 )
 
 
@@ -38,34 +41,49 @@ class ResDecProcessor(LogitsProcessor):
         # Worker code, and the API process imports this module too.
         from vllm.v1.worker.gpu.input_batch import InputBatch
 
-        require_fields(InputBatch, _SCHEDULE_FIELDS)
+        require_fields(InputBatch, (*_SCHEDULE_FIELDS, "logits_indices"))
         require_fields(LogitsContext, ("expanded_idx_mapping", "pos", "idx_mapping_np"))
         self._config = vllm_config
         self._vocab: int = req_states.vocab_size
         self._table = SlotTable(req_states.max_num_reqs, req_states.device)
         self._decoder: Decoder | None = None
+        self._ballast: Tensor | None = None
+        self._outputs: Outputs | None = None
 
-    def attach(self, model: nn.Module, hidden_states: Tensor) -> None:
-        """Check the model's head and reserve the history."""
-        from resdec_vllm.engine.model_head import find_head
-
-        head = find_head(model, hidden_states, self._vocab)
-        drafts = self._config.num_spec_tokens_for_verification
-        self._decoder = Decoder(self._table, head, hidden_states, drafts)
+    def attach(self, model: Any, hidden_states: Tensor) -> None:
+        """Check the model's head, and reserve all the memory that ResDec will use."""
+        if self._decoder is not None:
+            return
+        history, workspace_bytes = self._build_history(model, hidden_states)
+        self._decoder = Decoder(self._table, history)
+        # Held while vLLM measures what is left for its KV cache, then freed for the steps to use.
+        self._ballast = torch.zeros(
+            self._decoder.working_bytes(self._vocab), dtype=torch.uint8, device=history.device
+        )
         logger.info_once(
-            "ResDec is active: window up to %d, candidates up to %d, %s head, "
+            "ResDec is active: window up to %d, candidates up to %d, %s, "
             "%.1f MB of history for %d requests and %.1f MB of workspace on %s.",
             MAX_WINDOW,
             MAX_CANDIDATES,
-            head.description,
-            self._decoder.history.reserved_bytes / 1e6,
+            history.description,
+            history.reserved_bytes / 1e6,
             len(self._table),
-            head.reserved_bytes / 1e6,
-            str(hidden_states.device),
+            (workspace_bytes + self._ballast.nbytes) / 1e6,
+            str(history.device),
         )
 
+    def _build_history(self, model: Any, like: Tensor) -> tuple[History, int]:
+        from resdec_vllm.engine.model_head import find_head
+
+        settings, slots = current_settings(), len(self._table)
+        drafts = self._config.num_spec_tokens_for_verification
+        if settings.history == "logits":
+            return LogitHistory(slots, model.compute_logits, like, settings.width, drafts), 0
+        head = find_head(model, like, self._vocab)
+        return HiddenHistory(slots, head, like, drafts), head.workspace_bytes
+
     def detach(self) -> None:
-        self._decoder = None
+        self._decoder = self._ballast = None
 
     def add_request(self, req_idx: int, sampling_params: "SamplingParams") -> bool:
         # Cannot raise: the front end and the scheduler have both parsed these arguments.
@@ -73,12 +91,22 @@ class ResDecProcessor(LogitsProcessor):
         self._table.admit(req_idx, params)
         return params is not None
 
-    def record(self, hidden_states: Tensor, batch: Any) -> None:
-        if self._decoder is not None:
-            schedule = Schedule(*(getattr(batch, name) for name in _SCHEDULE_FIELDS))
-            self._decoder.record(hidden_states, schedule)
+    def is_wanted_by(self, batch: Any) -> bool:
+        return bool(self._table.opted_in_on_host(batch.idx_mapping_np).any())
+
+    def record(self, hidden_states: Tensor, logits: Tensor, batch: Any) -> None:
+        assert self._decoder is not None
+        self._ballast = None
+        self._outputs = Outputs(hidden_states, logits, batch.logits_indices)
+        schedule = Schedule(*(getattr(batch, name) for name in _SCHEDULE_FIELDS))
+        self._decoder.record(self._outputs, schedule)
 
     def apply(self, logits: Tensor, ctx: LogitsContext) -> Tensor:
-        if self._decoder is not None:
-            self._decoder.guide(logits, ctx.expanded_idx_mapping, ctx.pos, ctx.idx_mapping_np)
+        if self._decoder is not None and self._outputs is not None:
+            slots, host_slots = ctx.expanded_idx_mapping, ctx.idx_mapping_np
+            self._decoder.guide(logits, slots, ctx.pos, host_slots, self._outputs)
         return logits
+
+    def end_step(self) -> None:
+        # vLLM counts on these being free during the next forward pass.
+        self._outputs = None

@@ -1,8 +1,11 @@
 """Server modes in which ResDec cannot be exact. The server runs; opted-in requests are refused."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from vllm import envs
+from vllm.exceptions import VLLMValidationError
 
 from resdec_vllm.decoding import FIELD, DecodingError
 
@@ -10,6 +13,14 @@ if TYPE_CHECKING:
     from vllm.config import VllmConfig
 
 PLUGIN_NAME = "resdec"
+
+
+@contextmanager
+def as_bad_request() -> Iterator[None]:
+    try:
+        yield
+    except DecodingError as error:
+        raise VLLMValidationError(str(error), parameter=error.field) from None
 
 
 def require_available(config: "VllmConfig | None") -> None:
@@ -39,6 +50,9 @@ def _why_not_with(config: "VllmConfig") -> str | None:
         return "with --enable-batch-sharded-sampling no rank sees a request's whole history"
     if config.cache_config.kv_sharing_fast_prefill:
         return "--kv-sharing-fast-prefill skips the prompt positions that it needs"
+    speculation = config.speculative_config
+    if speculation and (method := speculation.rejection_sample_method) in ("fly", "synthetic"):
+        return f"the rejection_sample_method {method} accepts drafts that ResDec would not draw"
     if _adapts_head(config):
         return "LoRA on lm_head changes the output head from request to request"
     return None

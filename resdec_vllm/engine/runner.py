@@ -1,4 +1,4 @@
-"""The model runner's part: hand the processor the model and its final hidden states."""
+"""The model runner's part: hand the processor the model and each forward pass's outputs."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,35 +6,40 @@ from typing import Any
 from torch import Tensor
 
 from resdec_vllm.engine.hooks import Hook, unexpected
+from resdec_vllm.engine.log import logger
 from resdec_vllm.engine.refusals import why_unavailable
+from resdec_vllm.settings import DEFAULT_DECODING, SettingsError, current_settings
 
 
-def _attached_processor(runner: Any, hidden_states: Tensor) -> Any:
-    """Our logits processor, ready for use, or None where this runner cannot use it.
+def _processor_of(runner: Any, hidden_states: Tensor) -> Any:
+    """Our logits processor, or None if the model has replaced the sampler.
 
     Only a forward pass shows what the model's hidden states are like, so the first one attaches
     it. That is vLLM's profiling or warm-up run, which comes before the KV cache is sized.
     """
     if not hasattr(runner, "resdec_processor"):
-        runner.resdec_processor = _attach(runner, hidden_states)
+        runner.resdec_processor = _set_up(runner, hidden_states)
     return runner.resdec_processor
 
 
-def _attach(runner: Any, hidden_states: Tensor) -> Any:
-    from resdec_vllm.engine.processor import ResDecProcessor, logger
+def _set_up(runner: Any, hidden_states: Tensor) -> Any:
+    from resdec_vllm.engine.processor import ResDecProcessor
 
+    processors = getattr(runner.sampler, "logits_processors", ())
+    processor = next((each for each in processors if isinstance(each, ResDecProcessor)), None)
     if reason := why_unavailable(runner.vllm_config):
+        if current_settings().default_decoding is not None:
+            raise SettingsError(DEFAULT_DECODING, f"ResDec is not available: {reason}")
         logger.warning_once("ResDec is not available: %s.", reason)
-        return None
-    for processor in getattr(runner.sampler, "logits_processors", ()):
-        if isinstance(processor, ResDecProcessor):
-            processor.attach(runner.model, hidden_states)
-            return processor
-    raise unexpected(type(runner.sampler).__name__, "does not run the ResDec logits processor")
+    elif processor is None:
+        raise unexpected(type(runner.sampler).__name__, "does not run the ResDec logits processor")
+    else:
+        processor.attach(runner.model, hidden_states)
+    return processor
 
 
 def _profile_sampler(original: Callable[..., None], runner: Any, hidden_states: Tensor) -> None:
-    _attached_processor(runner, hidden_states)
+    _processor_of(runner, hidden_states)
     original(runner, hidden_states)
 
 
@@ -45,10 +50,28 @@ def _sample(
     input_batch: Any,
     grammar_output: Any,
 ) -> Any:
-    # `sample` runs after any CUDA graph has been replayed, and sees every scheduled token.
-    if processor := _attached_processor(runner, hidden_states):
-        processor.record(hidden_states, input_batch)
-    return original(runner, hidden_states, input_batch, grammar_output)
+    """`sample` runs after any CUDA graph has been replayed, and sees every scheduled token."""
+    processor = _processor_of(runner, hidden_states)
+    if processor is None or not processor.is_wanted_by(input_batch):
+        return original(runner, hidden_states, input_batch, grammar_output)
+    # Does nothing, unless only this machine's environment had ruled ResDec out.
+    processor.attach(runner.model, hidden_states)
+
+    state = runner.model_state
+    compute = state.compute_sample_logits
+
+    def compute_and_record(sampled_states: Tensor) -> Tensor:
+        logits: Tensor = compute(sampled_states)
+        # Now, because vLLM goes on to mask these logits in place.
+        processor.record(hidden_states, logits, input_batch)
+        return logits
+
+    state.compute_sample_logits = compute_and_record
+    try:
+        return original(runner, hidden_states, input_batch, grammar_output)
+    finally:
+        del state.compute_sample_logits
+        processor.end_step()
 
 
 def _shutdown(original: Callable[[Any], None], runner: Any) -> None:

@@ -10,9 +10,14 @@ def jsd(p, q):
     return sum(float((torch.xlogy(x, x) - torch.xlogy(x, m)).sum()) for x in (p, q)) / 2
 
 
-def outcomes(raw, current=None, *, alpha=0.5, beta=0.1, window=8, candidates=128):
-    """The guided row for `raw` [T, V], then the rows of valleys too close for float32 to call."""
+def outcomes(raw, current=None, *, alpha=0.5, beta=0.1, window=8, candidates=128, width=None):
+    """The guided row for `raw` [T, V], then the rows of valleys too close for float32 to call.
+
+    With `width`, past rows are what the compact history keeps of them.
+    """
     raw = raw[-window - 1 :].double()
+    if width:
+        raw = torch.cat([raw[:-1].maximum(raw[:-1].topk(width).values[:, -1:]), raw[-1:]])
     current = raw[-1] if current is None else current.double()
     ranked = torch.where(current.isnan(), math.inf, current).sort(descending=True, stable=True)
     best = ranked.indices[:candidates]

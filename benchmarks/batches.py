@@ -1,0 +1,37 @@
+"""Batches laid out as an engine lays them out, for driving the decoder without one."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from resdec_vllm.core.decoder import Decoder, Schedule
+from resdec_vllm.core.history.ring import History, Outputs
+from resdec_vllm.core.params import Params
+from resdec_vllm.core.slots import SlotTable
+
+
+def decoder_of(batch: int, params: Params, history: History) -> Decoder:
+    table = SlotTable(batch, history.device)
+    for slot in range(batch):
+        table.admit(slot, params)
+    return Decoder(table, history)
+
+
+def schedule_of(batch: int, positions: range, device: torch.device) -> Schedule:
+    slots = torch.arange(batch + 1, device=device)
+    return Schedule(
+        slots[:-1],
+        slots * len(positions),
+        torch.tensor(positions, device=device).repeat(batch),
+        np.arange(batch),
+        np.full(batch, len(positions)),
+        np.full(batch, len(positions) > 1),
+    )
+
+
+def step(decoder: Decoder, outputs: Outputs, schedule: Schedule, logits: Tensor) -> Tensor:
+    """Record a forward pass, and guide `logits`: a float32 copy of each request's last row."""
+    decoder.record(outputs, schedule)
+    positions = schedule.positions[outputs.logit_tokens]
+    decoder.guide(logits, schedule.slots, positions, schedule.host_slots, outputs)
+    return logits

@@ -1,0 +1,100 @@
+"""How often the compact history changes ResDec's choice, on a real model's captions."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import torch
+import typer
+from batches import decoder_of, schedule_of, step
+from rich.console import Console
+from rich.progress import track
+from rich.table import Table
+from scipy.stats import bootstrap
+from transformers import AutoModelForImageTextToText, AutoProcessor
+from transformers.image_utils import load_image
+
+from resdec_vllm.core.heads import LinearHead
+from resdec_vllm.core.history.hidden import HiddenHistory
+from resdec_vllm.core.history.logits import LogitHistory
+from resdec_vllm.core.history.ring import Outputs
+from resdec_vllm.core.params import Params
+
+PROMPT = "Please describe this image in detail."
+CELLS = "{history}", "{changed:.1%}", "{low:.1%} to {high:.1%}"
+
+
+def caption_choices(model: Any, inputs: Any, widths: list[int], max_tokens: int) -> np.ndarray:
+    """[steps, 1 + widths + 1]: the exact choice, each width's, and the choice without ResDec.
+
+    The caption follows the exact choice, so every history sees the same tokens.
+    """
+    head = model.get_output_embeddings()
+    histories = [
+        HiddenHistory(1, LinearHead(head.weight), head.weight),
+        *(LogitHistory(1, head, head.weight, width) for width in widths),
+    ]
+    decoders = [decoder_of(1, Params(), history) for history in histories]
+    choices, start = [], 0
+    for _ in range(max_tokens):
+        forward = model.model(**inputs, use_cache=True)
+        states = forward.last_hidden_state[0]
+        outputs = Outputs(states, head(states[-1:]), torch.tensor([len(states) - 1]))
+        schedule = schedule_of(1, range(start, start + len(states)), states.device)
+        rows = [step(each, outputs, schedule, outputs.logits.clone()) for each in decoders]
+        choices.append(torch.cat([*rows, outputs.logits]).argmax(dim=1))
+        if np.isin(int(choices[-1][0]), model.generation_config.eos_token_id):
+            break
+        inputs = {"input_ids": choices[-1][None, :1], "past_key_values": forward.past_key_values}
+        start += len(states)
+    return torch.stack(choices).numpy()
+
+
+def share_changed(captions: list[np.ndarray], column: int) -> dict[str, float]:
+    changed = np.array([(each[:, column] != each[:, 0]).sum() for each in captions])
+    steps = np.array([len(each) for each in captions])
+
+    def share(changed: np.ndarray, steps: np.ndarray) -> float:
+        return float(changed.sum() / steps.sum())
+
+    resampled = bootstrap((changed, steps), share, paired=True, method="percentile", rng=0)
+    low, high = resampled.confidence_interval
+    return {"steps": int(steps.sum()), "changed": share(changed, steps), "low": low, "high": high}
+
+
+@torch.inference_mode()
+def main(
+    images: Annotated[list[Path], typer.Argument(exists=True, dir_okay=False)],
+    name: Annotated[str, typer.Option("--model")] = "HuggingFaceTB/SmolVLM-256M-Instruct",
+    width: Annotated[list[int], typer.Option(min=2)] = [128, 512, 2048, 8192],  # noqa: B006
+    max_tokens: Annotated[int, typer.Option(min=1)] = 64,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a list of rows.")] = False,
+) -> None:
+    """Share of greedy steps that differ from exact ResDec's, with a 95% interval over images."""
+    if len(images) < 2:
+        raise typer.BadParameter("an interval needs at least two images")
+    processor = AutoProcessor.from_pretrained(name, do_image_splitting=False)
+    model = AutoModelForImageTextToText.from_pretrained(name, dtype=torch.float32)
+    content = [{"type": "image"}, {"type": "text", "text": PROMPT}]
+    text = processor.apply_chat_template(
+        [{"role": "user", "content": content}], add_generation_prompt=True
+    )
+    captions = []
+    for path in track(images, console=Console(stderr=True)):
+        inputs = processor(text=text, images=[load_image(str(path))], return_tensors="pt")
+        captions.append(caption_choices(model, inputs, width, max_tokens))
+
+    labels = [*(f"top {each} logits" for each in width), "no ResDec"]
+    rows = [{"history": label} | share_changed(captions, i) for i, label in enumerate(labels, 1)]
+    if as_json:
+        print(json.dumps(rows, indent=2))
+        return
+    table = Table("history", "changed", "95% interval", title=f"{rows[0]['steps']:,} steps")
+    for row in rows:
+        table.add_row(*(cell.format(**row) for cell in CELLS))
+    Console().print(table)
+
+
+if __name__ == "__main__":
+    typer.run(main)

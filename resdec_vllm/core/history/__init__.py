@@ -1,0 +1,1 @@
+"""What is kept of each request's last positions: `hidden` is exact, `logits` is compact."""

@@ -1,0 +1,52 @@
+"""What a server reserves for a step, against what the step allocates."""
+
+from itertools import accumulate
+
+import pytest
+import torch
+from torch.profiler import profile
+
+from resdec_vllm.core.decoder import Decoder
+from resdec_vllm.core.params import MAX_CANDIDATES, MAX_WINDOW, Params
+from resdec_vllm.core.slots import SlotTable
+from tests.support.batches import forward_pass, history_of, step
+
+LARGEST = Params(window=MAX_WINDOW, candidates=MAX_CANDIDATES)
+
+
+def peak_bytes(work):
+    with profile(profile_memory=True) as profiler:
+        work()
+    events = [e for e in profiler.profiler.kineto_results.events() if e.name() == "[memory]"]
+    return max(accumulate(e.nbytes() for e in sorted(events, key=lambda e: e.start_ns())))
+
+
+@pytest.mark.parametrize(
+    ("requests", "vocab", "hidden", "kind"),
+    [
+        (1024, 151_936, 32, "linear"),
+        (1024, 2_000, 1_024, "linear"),
+        (1024, 32_064, 32, "opaque"),
+        (128, 32_064, 32, 512),
+        (8, 151_936, 32, 8192),
+        (70, 1_000, 4_096, "float32"),
+        (1, 49_280, 576, "linear"),
+    ],
+)
+def test_the_largest_step_stays_within_its_reservation(requests, vocab, hidden, kind):
+    torch.manual_seed(0)
+    weight = torch.randn(vocab, hidden).to(torch.bfloat16 if kind == "float32" else torch.float32)
+    table = SlotTable(requests, weight.device)
+    decoder = Decoder(table, history_of(kind, requests, weight))
+    # One request stays out, because picking rows costs a copy.
+    for slot in range(max(1, requests - 1)):
+        table.admit(slot, LARGEST)
+    spans = [range(MAX_WINDOW + 1)] * requests
+    states = torch.randn(sum(map(len, spans)), hidden).to(weight)
+    outputs, schedule = forward_pass(states, weight, range(requests), spans)
+    logits = outputs.logits.to(torch.float32, copy=True)
+
+    peak = peak_bytes(lambda: step(decoder, outputs, schedule, logits))
+    reserved = decoder.working_bytes(vocab)
+    print(f"peak {peak / 1e6:.1f} MB of {reserved / 1e6:.1f} MB")
+    assert peak <= reserved < min(3 * peak, 300e6)

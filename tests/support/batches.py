@@ -1,0 +1,51 @@
+"""Forward passes laid out as vLLM lays them out, for testing the decoder without it."""
+
+import numpy as np
+import torch
+
+from resdec_vllm.core.decoder import Schedule
+from resdec_vllm.core.heads import LinearHead, OpaqueHead
+from resdec_vllm.core.history.hidden import HiddenHistory
+from resdec_vllm.core.history.logits import LogitHistory
+from resdec_vllm.core.history.ring import Outputs
+
+
+def history_of(kind, slots, weight, drafts=0):
+    """`kind` names the exact history's head, or is the compact history's width."""
+
+    def compute_logits(states):
+        return states @ weight.T
+
+    if isinstance(kind, int):
+        return LogitHistory(slots, compute_logits, weight, kind, drafts)
+    if kind == "opaque":
+        return HiddenHistory(slots, OpaqueHead(compute_logits, len(weight)), weight, drafts)
+    head = LinearHead(weight, dtype=torch.float32 if kind == "float32" else None)
+    return HiddenHistory(slots, head, weight, drafts)
+
+
+def forward_pass(states, weight, slots, spans, draws=1):
+    """Each request computes the positions in its span, and draws from the last `draws` of them."""
+    device = weight.device
+    lengths = np.array([len(span) for span in spans])
+    ends = lengths.cumsum()
+    tokens = [t for first, end in zip(ends - draws, ends, strict=True) for t in range(first, end)]
+    tokens = torch.tensor(tokens, device=device)
+    schedule = Schedule(
+        torch.tensor(slots, dtype=torch.int32, device=device),
+        torch.tensor([0, *ends], dtype=torch.int32, device=device),
+        torch.tensor([p for span in spans for p in span] + [0, 0, 0], device=device),
+        np.array(slots),
+        lengths,
+        lengths > draws,
+    )
+    return Outputs(states, states[tokens] @ weight.T, tokens), schedule
+
+
+def step(decoder, outputs, schedule, logits=None):
+    """The guided logits of a pass with one draw for each request."""
+    logits = outputs.logits.clone() if logits is None else logits
+    decoder.record(outputs, schedule)
+    positions = schedule.positions[outputs.logit_tokens]
+    decoder.guide(logits, schedule.slots, positions, schedule.host_slots, outputs)
+    return logits
