@@ -46,7 +46,7 @@ def caption_choices(model: Any, inputs: Any, widths: list[int], max_tokens: int)
         choices.append(torch.cat([*rows, outputs.logits]).argmax(dim=1))
         if np.isin(int(choices[-1][0]), model.generation_config.eos_token_id):
             break
-        inputs = {"input_ids": choices[-1][None, :1], "past_key_values": forward.past_key_values}
+        inputs = {"input_ids": choices[-1][None, :1], "cache": forward.cache}
         start += len(states)
     return torch.stack(choices).numpy()
 

@@ -1,5 +1,6 @@
 """The HTTP server's part: read `decoding` before vLLM's request types drop or coerce it."""
 
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -53,10 +54,8 @@ async def _read_decoding(connection: HTTPConnection) -> None:
 def _adopt(body: dict[str, Any], route: str) -> bool:
     """Move a body's `decoding` into its `vllm_xargs`. Returns whether it opts in."""
     xargs = body.get(XARGS)
-    if xargs is not None and not isinstance(xargs, dict):
-        if route in _GUIDED_ROUTES:
-            return False  # vLLM refuses it.
-        xargs = None
+    if xargs is not None:
+        _require_sendable(xargs)
     flat = flatten(body.pop(FIELD, None), xargs)
     if flat is None:
         return False
@@ -66,6 +65,18 @@ def _adopt(body: dict[str, Any], route: str) -> bool:
     elif opts_in or (route in _DEFAULT_ONLY_ROUTES and current_settings().default_decoding):
         raise DecodingError(FIELD, f"is not supported on this route; use {_CHAT_ROUTE}")
     return opts_in
+
+
+def _require_sendable(xargs: object) -> None:
+    if not isinstance(xargs, dict):
+        raise DecodingError(XARGS, "must be an object")
+    # vLLM would find out as it writes to the engine, and answer with a 500.
+    try:
+        json.dumps(xargs, ensure_ascii=False).encode()
+    except UnicodeEncodeError:
+        raise DecodingError(XARGS, "holds a lone surrogate, which is not text") from None
+    except RecursionError:
+        raise DecodingError(XARGS, "is nested too deeply") from None
 
 
 def _describe_field(schema: dict[str, Any]) -> dict[str, Any]:

@@ -1,31 +1,32 @@
+"""Shared servers. Each has another kind of head, so that heads need no servers of their own."""
+
 import pytest
 
-from tests.support import tiny
-from tests.support.server import running
+from tests.support import checkpoints
+from tests.support.tiny import CRAMPED, SPECULATION, serving
 
 
-@pytest.fixture(scope="session")
-def checkpoint(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("gemma")
-    return folder, tiny.save_gemma(folder)
+@pytest.fixture(scope="package")
+def roomy(tmp_path_factory):
+    """Room for everything, every optional route, and logprobs that show what is drawn from."""
+    flags = (
+        *("--max-num-seqs", 32, "--enable-prompt-tokens-details", "--enable-scale-out"),
+        *("--logprobs-mode", "processed_logprobs"),
+        *("--enable-auto-tool-choice", "--tool-call-parser", "granite-20b-fc"),
+    )
+    with serving(checkpoints.gemma, tmp_path_factory.mktemp("roomy"), *flags) as server:
+        yield server
 
 
-@pytest.fixture
-def model(checkpoint):
-    return checkpoint[1]
+@pytest.fixture(scope="package")
+def cramped(tmp_path_factory):
+    flags = (*CRAMPED, "--enable-prompt-tokens-details", "--enable-logging-iteration-details")
+    with serving(checkpoints.granite, tmp_path_factory.mktemp("cramped"), *flags) as server:
+        yield server
 
 
-@pytest.fixture
-def vllm_serve(checkpoint, tmp_path):
-    """Plain `vllm serve`: the plugin arrives through its entry points alone."""
-
-    def start(*flags, **environment):
-        arguments = [
-            checkpoint[0],
-            *("--host", "127.0.0.1", "--skip-tokenizer-init", "--dtype", "float32"),
-            *("--enforce-eager", "--block-size", 32, "--max-num-seqs", 4),
-            *("--kv-cache-memory-bytes", 10_000_000, *flags),
-        ]
-        return running("vllm", arguments, tmp_path, RESDEC_CPU="1", **environment)
-
-    return start
+@pytest.fixture(scope="package")
+def speculating(tmp_path_factory):
+    flags = (*CRAMPED, *SPECULATION, "--logprobs-mode", "processed_logprobs")
+    with serving(checkpoints.phi, tmp_path_factory.mktemp("speculating"), *flags) as server:
+        yield server

@@ -4,17 +4,16 @@ import json
 import re
 import subprocess
 
-import httpx
 import openai
 import psutil
 import pytest
 
-from tests.support.server import ROOT
-from tests.support.smolvlm import CHAT, MODEL, Question
+from tests.support.server import CLIENT, ROOT
+from tests.support.smolvlm import MODEL, Question
+from tests.support.tiny import CHAT
 
 QUESTION = Question("coffee", "Describe this image in one sentence.")
 HELLO = [{"role": "user", "content": "Tell me about the sea."}]
-STRONG = {"alpha": 1, "beta": 0.001}
 
 
 @pytest.fixture
@@ -62,11 +61,7 @@ def test_the_openai_client_streamed_or_not(client):
     ],
 )
 def test_a_bad_request_gets_a_400_that_names_the_field(server, stream, fields, param, accepted):
-    response = httpx.post(
-        server.url + CHAT,
-        content=json.dumps({"messages": HELLO, "stream": stream} | fields),
-        headers={"Content-Type": "application/json"},
-    )
+    response = server.post(CHAT, {"messages": HELLO, "stream": stream} | fields)
     assert response.status_code == 400
     error = response.json()["error"]
     assert (error["type"], error["code"], error["param"]) == ("BadRequestError", 400, param)
@@ -75,52 +70,8 @@ def test_a_bad_request_gets_a_400_that_names_the_field(server, stream, fields, p
 
 
 @pytest.mark.parametrize("content", [b"", b"{", b"[1]", b"\xff", b"[" * 100_000], ids=len)
-def test_a_broken_body_is_left_to_vllm(server, content):
-    headers = {"Content-Type": "application/json"}
-    assert httpx.post(server.url + CHAT, content=content, headers=headers).status_code == 400
-
-
-def chat_text(reply):
-    return reply["choices"][0]["message"]["content"]
-
-
-@pytest.mark.parametrize(
-    ("route", "body", "text_of"),
-    [
-        ("/invocations", {"messages": HELLO, "max_tokens": 6}, chat_text),
-        (f"{CHAT}/batch", {"messages": [HELLO], "max_tokens": 6}, chat_text),
-        (
-            "/v1/completions",
-            {"prompt": "<|im_start|>User: Tell me about the sea.<end_of_utterance>\nAssistant:"}
-            | {"max_tokens": 6},
-            lambda reply: reply["choices"][0]["text"],
-        ),
-        (
-            "/v1/responses",
-            {"input": HELLO, "max_output_tokens": 6},
-            lambda reply: reply["output"][0]["content"][0]["text"],
-        ),
-        (
-            "/v1/messages",
-            {"messages": HELLO, "max_tokens": 6},
-            lambda reply: reply["content"][0]["text"],
-        ),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-def test_other_routes_apply_it_as_chat_does(server, route, body, text_of):
-    greedy = {"model": MODEL, "temperature": 0}
-    chat = greedy | {"messages": HELLO, "max_tokens": 6}
-    plain, guided = server.ask_at_once(CHAT, [chat, chat | {"decoding": STRONG}])
-    reply = server.ask(route, greedy | body | {"decoding": STRONG})
-    assert text_of(reply) == chat_text(guided) != chat_text(plain)
-
-
-def test_a_route_that_cannot_apply_it_says_so(server):
-    response = server.post("/generative_scoring", {"decoding": "resdec"})
-    assert response.status_code == 400
-    assert "not supported on this route" in response.json()["error"]["message"]
-    assert server.ask("/tokenize", {"messages": HELLO, "decoding": "resdec"})["count"] > 0
+def test_a_broken_body_gets_a_400(server, content):
+    assert CLIENT.post(server.url + CHAT, content=content).status_code == 400
 
 
 def test_start_up_is_announced_once_and_stays_on_loopback(server):

@@ -1,19 +1,13 @@
 """Tokens from the real server, against transformers and the float64 reference."""
 
-import math
-
 import pytest
 import torch
 
-from tests.support.oracle import expected_rows, greedy_tokens
-from tests.support.smolvlm import CHAT, Question
+from tests.support.oracle import greedy_tokens, log_probabilities
+from tests.support.smolvlm import Question
+from tests.support.tiny import BLOCK_SIZE, CHAT, tokens_of
 
 DESCRIBE = Question("coffee", "Describe this image in detail.")
-BLOCK_SIZE = 32
-
-
-def tokens_of(reply):
-    return reply["choices"][0]["token_ids"]
 
 
 def test_every_token_of_a_mixed_batch(server, oracle):
@@ -71,17 +65,6 @@ def test_a_prefix_cache_hit_leaves_the_window_to_be_computed(server, oracle, win
     assert answer[0] != tokens_of(plain)[0]
 
 
-def distribution(row, temperature, top_k=None, top_p=None):
-    ranked = (row / temperature).sort(descending=True)
-    values = ranked.values.clone()
-    if top_k:
-        values[top_k:] = -math.inf
-    if top_p:
-        p = values.softmax(0)
-        values[p.cumsum(0) - p >= top_p] = -math.inf
-    return torch.empty_like(values).scatter(0, ranked.indices, values.log_softmax(0))
-
-
 @pytest.mark.parametrize(
     "sampler",
     [
@@ -98,10 +81,7 @@ def test_sampling_draws_from_the_guided_distribution(server, oracle, sampler):
     reply = server.ask(CHAT, body)
     answer = tokens_of(reply)
     logits = oracle.logits(DESCRIBE, answer)
-    expected = [
-        float(distribution(row, **sampler)[token])
-        for token, row in zip(answer, expected_rows(logits, len(answer), decoding), strict=True)
-    ]
+    expected = log_probabilities(logits, answer, decoding, **sampler)
     reported = [entry["logprob"] for entry in reply["choices"][0]["logprobs"]["content"]]
     assert reported == pytest.approx(expected, abs=2e-3)
     assert answer != greedy_tokens(logits, len(answer), decoding), "nothing was drawn by chance"
@@ -113,7 +93,7 @@ def test_a_logit_bias_keeps_its_full_weight(server, oracle):
     logits = oracle.logits(DESCRIBE, answer)
     bias = torch.zeros(logits.shape[1])
     bias[list(biases)] = -3.0
-    assert answer == greedy_tokens(logits, len(answer), "resdec", bias)
+    assert answer == greedy_tokens(logits, len(answer), "resdec", lambda row, _: row + bias)
     assert answer != greedy_tokens(logits, len(answer), "resdec")
 
 

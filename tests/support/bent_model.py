@@ -2,7 +2,7 @@
 
 from vllm.model_executor.models.gemma2 import Gemma2ForCausalLM
 
-from tests.support.tiny import bend
+from tests.support.checkpoints import bend
 
 
 class BentGemma(Gemma2ForCausalLM):

@@ -1,5 +1,6 @@
 """Real vLLM servers and commands in child processes."""
 
+import json
 import os
 import signal
 import socket
@@ -17,6 +18,11 @@ from prometheus_client.parser import text_string_to_metric_families
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
 START_SECONDS = 900  # may include a download
+CLIENT = httpx.Client(
+    timeout=600,
+    headers={"Content-Type": "application/json"},
+    limits=httpx.Limits(max_keepalive_connections=0),
+)
 
 
 def cpu_environment(**extra):
@@ -55,7 +61,8 @@ class Server:
         return self.log_path.read_text()
 
     def post(self, route, body):
-        return httpx.post(self.url + route, json=body, timeout=600)
+        # Written here, because httpx refuses NaN and lone surrogates.
+        return CLIENT.post(self.url + route, content=json.dumps(body))
 
     def ask(self, route, body):
         response = self.post(route, body)
@@ -66,13 +73,42 @@ class Server:
         with ThreadPoolExecutor(len(bodies)) as pool:
             return list(pool.map(lambda body: self.ask(route, body), bodies))
 
-    def metric(self, name):
-        families = text_string_to_metric_families(httpx.get(self.url + "/metrics").text)
-        return sum(s.value for family in families for s in family.samples if s.name == name)
+    @contextmanager
+    def started_stream(self, route, body):
+        """Enters once a token has arrived. Leaving drops the connection."""
+        with CLIENT.stream("POST", self.url + route, json=body | {"stream": True}) as response:
+            lines = response.iter_lines()
+            assert "choices" in next(lines)
+            yield
+
+    @contextmanager
+    def in_background(self, work, *args):
+        with ThreadPoolExecutor(1) as pool:
+            future = pool.submit(work, *args)
+            yield future
+        future.result()
+
+    def metric(self, name, **labels):
+        families = text_string_to_metric_families(CLIENT.get(self.url + "/metrics").text)
+        samples = (sample for family in families for sample in family.samples)
+        return sum(
+            s.value for s in samples if s.name == name and labels.items() <= s.labels.items()
+        )
+
+    def counting(self, name, **labels):
+        """A function that says how much one of vLLM's counters has grown since now."""
+        start = self.metric(name, **labels)
+        return lambda: self.metric(name, **labels) - start
+
+    def wait_until_idle(self):
+        deadline = time.monotonic() + 60
+        while self.metric("vllm:num_requests_running") + self.metric("vllm:num_requests_waiting"):
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
 
     def is_healthy(self):
         with suppress(httpx.TransportError):
-            return httpx.get(self.url + "/health").status_code == 200
+            return CLIENT.get(self.url + "/health").status_code == 200
         return False
 
 

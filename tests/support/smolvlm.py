@@ -12,7 +12,6 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 from tests.support.server import ROOT
 
 MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
-CHAT = "/v1/chat/completions"
 
 
 @cache

@@ -1,76 +1,105 @@
-"""Tiny random-weight checkpoints, for the engine's modes and for heads that SmolVLM lacks."""
+"""A served tiny model beside the same model in transformers, and requests to compare them on."""
+
+import json
+from contextlib import contextmanager
+from dataclasses import dataclass
 
 import torch
-from transformers import Gemma2Config, Gemma2ForCausalLM
 
-from tests.support.oracle import greedy_tokens
+from tests.support.checkpoints import MEDIA_TOKENS, POISON, build_tokenizer
+from tests.support.oracle import greedy_tokens, is_changed
+from tests.support.server import Server, running
 
 COMPLETIONS = "/v1/completions"
-VOCAB = 1000  # not a multiple of 64, so vLLM pads the head
+CHAT = "/v1/chat/completions"
+NAME = "tiny"
+BLOCK_SIZE = 32
+FIRST_TEXT_TOKEN = 1 + len(MEDIA_TOKENS)
+ENGINE_FLAGS = (
+    *("--served-model-name", NAME, "--dtype", "float32", "--enforce-eager"),
+    # Else a random model pads its JSON with white space for ever.
+    *("--structured-outputs-config", '{"backend": "xgrammar", "disable_any_whitespace": true}'),
+    *("--block-size", BLOCK_SIZE, "--max-num-seqs", 4, "--kv-cache-memory-bytes", 50_000_000),
+)
+ENVIRONMENT = {"RESDEC_CPU": "1", "OMP_NUM_THREADS": "1"}
+CHUNK = 19
+CRAMPED = (
+    "--max-num-batched-tokens",
+    CHUNK,
+    "--max-model-len",
+    128,
+    "--num-gpu-blocks-override",
+    9,
+)
+DRAFTS = {"method": "ngram_gpu", "num_speculative_tokens": 3, "prompt_lookup_min": 1}
+SPECULATION = ("--speculative-config", json.dumps(DRAFTS))
+STRONG = {"alpha": 0.9, "beta": 0.01, "window": 16, "candidates": 512}
 DECODINGS = [
     "resdec",
-    {"alpha": 0.9, "beta": 0.01, "window": 16, "candidates": 512},
+    STRONG,
     None,
     {"alpha": 0.3, "beta": 0, "window": 1, "candidates": 2},
     {"window": 3, "candidates": 20},
     "standard",
 ]
+GREEDY = {"model": NAME, "temperature": 0, "ignore_eos": True, "return_token_ids": True}
 
 
-def save_gemma(folder):
-    """Tied weights, a soft cap on the head, and a sliding window in every other layer."""
-    torch.manual_seed(0)
-    config = Gemma2Config(
-        vocab_size=VOCAB,
-        hidden_size=64,
-        intermediate_size=128,
-        num_hidden_layers=2,
-        num_attention_heads=4,
-        num_key_value_heads=2,
-        head_dim=32,
-        max_position_embeddings=256,
-        sliding_window=40,
-        initializer_range=0.1,
-        final_logit_softcapping=5.0,
-        attn_logit_softcapping=None,
-    )
-    model = Gemma2ForCausalLM(config).eval()
-    model.save_pretrained(folder)
-    return model
+def random_prompt(length, seed, distinct=POISON - FIRST_TEXT_TOKEN):
+    generator = torch.Generator().manual_seed(seed)
+    return (FIRST_TEXT_TOKEN + torch.randint(distinct, (length,), generator=generator)).tolist()
 
 
-def bend(logits):
-    """A head that is not linear."""
-    return logits + logits.sin() / 2
+def completion(prompt, decoding, max_tokens=8, **fields):
+    return GREEDY | {"prompt": prompt, "decoding": decoding, "max_tokens": max_tokens} | fields
 
 
-def mixed_requests(prompt_lengths, max_tokens):
-    generator = torch.Generator().manual_seed(0)
+def mixed_requests(lengths=(20, 33, 5, 3, 12, 9), max_tokens=12, **prompt_options):
     return [
-        {
-            # Few distinct tokens, so that n-gram speculation has drafts to offer.
-            "prompt": torch.randint(3, 9, (length,), generator=generator).tolist(),
-            "decoding": decoding,
-            "temperature": 0,
-            "max_tokens": max_tokens,
-            "ignore_eos": True,
-            "return_token_ids": True,
-        }
-        for length, decoding in zip(prompt_lengths, DECODINGS, strict=True)
+        completion(random_prompt(length, seed=length, **prompt_options), decoding, max_tokens)
+        for length, decoding in zip(lengths, DECODINGS, strict=True)
     ]
 
 
-@torch.no_grad()
+def tokens_of(reply):
+    return reply["choices"][0]["token_ids"]
+
+
 def logits_of(model, prompt, answer):
+    """Raw logits over the prompt and all of `answer` but its last token."""
     return model(torch.tensor([prompt + answer[:-1]])).logits[0]
 
 
-def assert_exact(server, model, bodies, head=lambda logits: logits):
-    changed = 0
-    for body, reply in zip(bodies, server.ask_at_once(COMPLETIONS, bodies), strict=True):
-        answer = reply["choices"][0]["token_ids"]
-        logits = head(logits_of(model, body["prompt"], answer))
-        assert len(answer) == body["max_tokens"]
-        assert answer == greedy_tokens(logits, len(answer), body["decoding"]), body["decoding"]
-        changed += answer != greedy_tokens(logits, len(answer), None)
-    assert changed >= 2
+def expected_text(model, text, length, decoding):
+    tokenizer = build_tokenizer()
+    prompt, answer = tokenizer.encode(text), []
+    for _ in range(length):
+        answer += greedy_tokens(logits_of(model, prompt, [*answer, None]), 1, decoding)
+    return tokenizer.decode(answer, skip_special_tokens=True)
+
+
+@dataclass
+class Tiny(Server):
+    model: torch.nn.Module
+
+    def logits(self, prompt, answer):
+        return logits_of(self.model, prompt, answer)
+
+    def is_changed(self, prompt, answer, decoding):
+        return is_changed(self.logits(prompt, answer), answer, decoding)
+
+    def assert_exact(self, bodies):
+        changed = []
+        for body, reply in zip(bodies, self.ask_at_once(COMPLETIONS, bodies), strict=True):
+            assert len(tokens_of(reply)) == body["max_tokens"]
+            changed.append(self.is_changed(body["prompt"], tokens_of(reply), body["decoding"]))
+        assert sum(changed) >= len(bodies) / 3
+
+
+@contextmanager
+def serving(checkpoint, folder, *flags, program="vllm", **environment):
+    """By default plain `vllm serve`: the plugin arrives through its entry points alone."""
+    model = checkpoint(folder / "model")
+    arguments = [folder / "model", "--host", "127.0.0.1", *ENGINE_FLAGS, *flags]
+    with running(program, arguments, folder, **ENVIRONMENT, **environment) as server:
+        yield Tiny(**vars(server), model=model)

@@ -1,0 +1,155 @@
+"""Biases, penalties and masks come before ResDec, and keep their whole effect."""
+
+import json
+import math
+from collections import Counter
+
+import pytest
+import torch
+import xgrammar
+
+from tests.support.checkpoints import VOCAB, build_tokenizer
+from tests.support.oracle import greedy_tokens, log_probabilities
+from tests.support.tiny import (
+    CHAT,
+    COMPLETIONS,
+    GREEDY,
+    STRONG,
+    completion,
+    random_prompt,
+    tokens_of,
+)
+
+PROMPT = random_prompt(20, seed=0)
+END = 0
+TOKENIZER = build_tokenizer()
+SCHEMA = {
+    "type": "object",
+    "properties": {
+        "seen": {"enum": ["cat", "dog", "bird", "fish", "cow"]},
+        "sure": {"type": "boolean"},
+        "count": {"type": "integer", "minimum": 100, "maximum": 999},
+    },
+    "required": ["seen", "sure", "count"],
+    "additionalProperties": False,
+}
+
+
+@pytest.fixture(params=["roomy", "speculating"])
+def server(request):
+    return request.getfixturevalue(request.param)
+
+
+def answer_to(server, **fields):
+    return tokens_of(server.ask(COMPLETIONS, completion(PROMPT, STRONG, 12, **fields)))
+
+
+def masked(row, tokens):
+    return row.index_fill(0, torch.tensor(list(tokens), dtype=torch.long), -math.inf)
+
+
+def assert_exact(server, answer, adjust, prompt=PROMPT):
+    """`adjust(row, step)` is the constraint. Both it and ResDec must have made a difference."""
+    logits = server.logits(prompt, answer)
+    assert answer == greedy_tokens(logits, len(answer), STRONG, adjust)
+    assert answer != greedy_tokens(logits, len(answer), STRONG)
+    assert answer != greedy_tokens(logits, len(answer), None, adjust)
+
+
+def test_logit_bias(server):
+    biases = dict.fromkeys(answer_to(server), -1.5) | {300: 2.0}
+    bias = torch.zeros(VOCAB).index_put(
+        (torch.tensor(list(biases)),), torch.tensor([*biases.values()])
+    )
+    assert_exact(server, answer_to(server, logit_bias=biases), lambda row, _: row + bias)
+
+
+def test_penalties(server):
+    answer = answer_to(server, repetition_penalty=1.3, frequency_penalty=0.4, presence_penalty=0.3)
+
+    def penalised(row, step):
+        row = row.clone()
+        for token in set(PROMPT + answer[:step]):
+            row[token] *= 1 / 1.3 if row[token] > 0 else 1.3
+        for token, count in Counter(answer[:step]).items():
+            row[token] -= 0.4 * count + 0.3
+        return row
+
+    assert_exact(server, answer, penalised)
+
+
+def test_bad_words(server):
+    # Only letters are allowed, so that each token is a word that the tokenizer gives back.
+    allowed = range(VOCAB - 200, VOCAB)
+    banned = set(answer_to(server, allowed_token_ids=list(allowed)))
+    words = [TOKENIZER.decode(token) for token in banned]
+    answer = answer_to(server, allowed_token_ids=list(allowed), bad_words=words)
+    assert not banned & set(answer)
+    assert_exact(server, answer, lambda row, _: masked(row, {*range(allowed.start), *banned}))
+
+
+@pytest.mark.parametrize("allowed", [[77], [77, 78, 500, 501, 900]], ids=len)
+def test_fewer_allowed_tokens_than_candidates(server, allowed):
+    answer = answer_to(server, allowed_token_ids=allowed)
+    assert set(answer) <= set(allowed)
+    if len(allowed) > 1:
+        assert_exact(server, answer, lambda row, _: masked(row, set(range(VOCAB)) - set(allowed)))
+
+
+def test_min_tokens(server):
+    answer = answer_to(server, min_tokens=7, ignore_eos=False, logit_bias={END: 50})
+    assert answer.index(END) == 7
+    push = torch.zeros(VOCAB).index_fill(0, torch.tensor(END), 50)
+    assert_exact(server, answer, lambda row, step: masked(row, [END]) if step < 7 else row + push)
+
+
+def test_min_p(server):
+    body = completion(PROMPT, STRONG, 12, temperature=0.7, min_p=0.4, seed=0, logprobs=0)
+    reply = server.ask(COMPLETIONS, body)
+    logits = server.logits(PROMPT, tokens_of(reply))
+    reported = reply["choices"][0]["logprobs"]["token_logprobs"]
+    with_cut, without = (
+        log_probabilities(logits, tokens_of(reply), STRONG, temperature=0.7, min_p=min_p)
+        for min_p in (0.4, 0)
+    )
+    assert reported == pytest.approx(with_cut, abs=1e-3)
+    assert reported != pytest.approx(without, abs=0.1)
+
+
+def schema_mask(answer):
+    """What xgrammar, called here and not through vLLM, allows after each token of `answer`."""
+    info = xgrammar.TokenizerInfo.from_huggingface(TOKENIZER, vocab_size=VOCAB)
+    compiler = xgrammar.GrammarCompiler(info)
+    grammar = compiler.compile_json_schema(SCHEMA, any_whitespace=False, separators=(",", ":"))
+
+    def adjust(row, step):
+        matcher = xgrammar.GrammarMatcher(grammar)
+        assert all(matcher.accept_token(token) for token in answer[:step])
+        return masked(row, [t for t in range(VOCAB) if not matcher.fork().accept_token(t)])
+
+    return adjust
+
+
+def ask_for_json(server, **fields):
+    messages = [{"role": "user", "content": "What do you see?"}]
+    body = GREEDY | {"messages": messages, "decoding": STRONG, "ignore_eos": False}
+    reply = server.ask(CHAT, body | {"max_tokens": 90} | fields)
+    return reply, reply["choices"][0]["message"]
+
+
+def test_json_schema(server):
+    response_format = {"type": "json_schema", "json_schema": {"name": "sight", "schema": SCHEMA}}
+    reply, message = ask_for_json(server, response_format=response_format)
+    assert list(json.loads(message["content"])) == SCHEMA["required"]
+    assert_exact(server, tokens_of(reply), schema_mask(tokens_of(reply)), reply["prompt_token_ids"])
+
+
+def test_a_tool_call(roomy):
+    reply, message = ask_for_json(
+        roomy,
+        tools=[{"type": "function", "function": {"name": "report", "parameters": SCHEMA}}],
+        tool_choice={"type": "function", "function": {"name": "report"}},
+    )
+    [call] = message["tool_calls"]
+    assert list(json.loads(call["function"]["arguments"])) == SCHEMA["required"]
+    assert_exact(roomy, tokens_of(reply), schema_mask(tokens_of(reply)), reply["prompt_token_ids"])

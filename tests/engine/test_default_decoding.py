@@ -1,0 +1,49 @@
+"""`--default-decoding`, for clients that cannot add a field."""
+
+import json
+
+import pytest
+
+from tests.support import checkpoints
+from tests.support.oracle import greedy_tokens
+from tests.support.routes import ROUTES, expected, request_for, text_from
+from tests.support.tiny import CHAT, STRONG, serving, tokens_of
+
+TOKEN_ROUTE = "/inference/v1/generate"
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    flags = "--default-decoding", json.dumps(STRONG), "--enable-scale-out"
+    folder = tmp_path_factory.mktemp("default")
+    with serving(checkpoints.gemma, folder, *flags, program="resdec") as started:
+        yield started
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_it_applies_unless_the_request_chooses(server, route):
+    default, plain, own = (expected(server.model, each) for each in (STRONG, None, "resdec"))
+    assert len({default, plain, own}) == 3
+    assert text_from(server, route) == default
+    assert text_from(server, route, vllm_xargs={"someone_elses": 1}) == default
+    assert text_from(server, route, "standard") == plain
+    assert text_from(server, route, vllm_xargs={"decoding": "standard"}) == plain
+    assert text_from(server, route, "resdec") == own
+
+
+def test_the_token_route_follows_it_and_says_that_it_cannot_read_the_field(server):
+    body = {"token_ids": [9, 8, 7], "sampling_params": {"temperature": 0, "max_tokens": 8}}
+    assert server.is_changed([9, 8, 7], tokens_of(server.ask(TOKEN_ROUTE, body)), STRONG)
+    assert server.post(TOKEN_ROUTE, body | {"decoding": "standard"}).status_code == 400
+
+    body["sampling_params"]["extra_args"] = {"decoding": "standard"}
+    answer = tokens_of(server.ask(TOKEN_ROUTE, body))
+    assert answer == greedy_tokens(server.logits([9, 8, 7], answer), len(answer), None)
+
+
+def test_beam_search_must_opt_out(server):
+    beams = {"use_beam_search": True, "n": 2}
+    response = server.post(CHAT, request_for(CHAT, **beams))
+    assert response.status_code == 400
+    assert 'use_beam_search; send "standard"' in response.json()["error"]["message"]
+    assert len(server.ask(CHAT, request_for(CHAT, "standard", **beams))["choices"]) == 2

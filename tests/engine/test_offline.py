@@ -1,0 +1,70 @@
+"""`LLM.generate` and `LLM.chat`, in a process of their own."""
+
+import json
+import sys
+
+import pytest
+
+from tests.support import checkpoints
+from tests.support.routes import MESSAGES, PROMPT, TOKENS, expected
+from tests.support.server import ROOT, output_of
+from tests.support.tiny import ENVIRONMENT, STRONG
+
+
+def run_engine(folder):
+    from vllm import LLM, SamplingParams
+    from vllm.config import LoRAConfig
+    from vllm.exceptions import VLLMValidationError
+
+    from resdec_vllm import sampling_params
+
+    llm = LLM(
+        folder, dtype="float32", enforce_eager=True, kv_cache_memory_bytes=10**7, max_num_seqs=4
+    )
+    greedy = {"temperature": 0, "max_tokens": TOKENS}
+    each = [
+        sampling_params(STRONG, **greedy),
+        sampling_params(**greedy, extra_args={"someone_elses": 1}),
+        sampling_params("standard", **greedy),
+        SamplingParams(**greedy, extra_args={"decoding": STRONG}),
+    ]
+
+    def texts(outputs):
+        return [output.outputs[0].text for output in outputs]
+
+    def refusal(params):
+        with pytest.raises(VLLMValidationError) as caught:
+            llm.generate(PROMPT, params)
+        return str(caught.value)
+
+    results = {"bad": refusal(SamplingParams(extra_args={"decoding": {"window": 99}}))}
+    results["generate"] = texts(llm.generate([PROMPT] * len(each), each))
+    results["chat"] = texts(llm.chat([MESSAGES] * len(each), each))
+    config = llm.llm_engine.input_processor.vllm_config
+    config.lora_config = LoRAConfig(target_modules=["lm_head"])
+    results["refused"] = refusal(each[0])
+    return results
+
+
+def test_generate_and_chat(tmp_path):
+    model = checkpoints.gemma(tmp_path)
+    output_of(ROOT, sys.executable, "-m", "tests.engine.test_offline", tmp_path, **ENVIRONMENT)
+    results = json.loads((tmp_path / "results.json").read_text())
+
+    texts = [expected(model, decoding) for decoding in (STRONG, "resdec", None, STRONG)]
+    assert results["generate"] == results["chat"] == texts
+    assert len(set(texts)) == 3
+    assert "decoding.window must be an integer from 1 to 16" in results["bad"]
+    assert "LoRA on lm_head" in results["refused"]
+
+
+def test_the_helper_refuses_a_bad_value_at_once():
+    from resdec_vllm import sampling_params
+
+    with pytest.raises(ValueError, match=r"decoding\.alpha must be a number from 0 to 1"):
+        sampling_params({"alpha": 2})
+
+
+if __name__ == "__main__":
+    with open(f"{sys.argv[1]}/results.json", "w") as file:
+        json.dump(run_engine(sys.argv[1]), file)

@@ -1,0 +1,46 @@
+"""LLaVA-1.5 and Qwen2.5-VL with no image, one, several, and video, in chunks and from the cache."""
+
+import json
+
+import pytest
+
+from tests.support import vision
+from tests.support.oracle import is_changed
+from tests.support.tiny import CHAT, CHUNK, GREEDY, STRONG, serving, tokens_of
+from tests.support.vision import messages_of, noise, prompt_and_logits
+
+# The questions are so short that the window reaches into the image.
+QUESTIONS = [
+    {"text": "No picture."},
+    {"text": "?", "images": [noise(0)]},
+    {"text": "?", "images": [noise(1)]},
+    {"text": "Compare.", "images": [noise(2), noise(3, side=112), noise(4)]},
+]
+VIDEO = {"text": "?", "frames": [noise(seed, side=84) for seed in range(6)]}
+
+
+@pytest.mark.parametrize(
+    ("checkpoint", "questions"),
+    [(vision.llava, QUESTIONS), (vision.qwen, [*QUESTIONS, VIDEO, VIDEO | QUESTIONS[1]])],
+    ids=["LLaVA-1.5", "Qwen2.5-VL"],
+)
+def test_every_token(checkpoint, questions, tmp_path):
+    video = json.dumps({"video": {"fps": vision.FPS}})
+    flags = "--max-num-batched-tokens", CHUNK, "--media-io-kwargs", video
+    with serving(checkpoint, tmp_path, *flags) as server:
+        assert "512, linear head" in server.log
+        answers = set()
+        for decoding in STRONG, "resdec":
+            fields = GREEDY | {"decoding": decoding, "max_tokens": 8}
+            bodies = [fields | {"messages": messages_of(**each)} for each in questions]
+            changed = []
+            for question, reply in zip(questions, server.ask_at_once(CHAT, bodies), strict=True):
+                answer = tokens_of(reply)
+                prompt, logits = prompt_and_logits(server.model, answer, **question)
+                assert reply["prompt_token_ids"] == prompt
+                changed.append(is_changed(logits, answer, decoding))
+                answers.add(tuple(answer))
+            assert all(changed)
+        assert len(answers) == 2 * len(questions), "the media made no difference"
+        assert server.metric("vllm:prefix_cache_hits_total") > 0
+        assert server.metric("vllm:mm_cache_hits_total") > 0

@@ -1,0 +1,27 @@
+"""Two ranks over loopback, by vLLM's own executors."""
+
+from tests.support import checkpoints
+from tests.support.tiny import CRAMPED, SPECULATION, mixed_requests, serving
+
+
+def test_tensor_parallel_with_speculation(tmp_path):
+    with serving(checkpoints.gemma, tmp_path, "--tensor-parallel-size", 2, *SPECULATION) as server:
+        server.assert_exact(mixed_requests(distinct=6))
+        assert "Worker_TP1" in server.log
+        assert server.log.count("sharded linear head") == 1
+        assert server.metric("vllm:spec_decode_num_accepted_tokens_total") > 0
+
+
+def test_pipeline_parallel_with_chunking_and_preemption(tmp_path):
+    with serving(checkpoints.granite, tmp_path, "--pipeline-parallel-size", 2, *CRAMPED) as server:
+        server.assert_exact(mixed_requests([41, 60, 30, 1, 22, 45], max_tokens=50))
+        [line] = [line for line in server.log.splitlines() if "ResDec is active" in line]
+        assert "Worker_PP1" in line
+        assert server.metric("vllm:num_preemptions_total") > 0
+
+
+def test_data_parallel(tmp_path):
+    with serving(checkpoints.gemma, tmp_path, "--data-parallel-size", 2) as server:
+        server.assert_exact(mixed_requests() * 2)
+        for engine in "01":
+            assert server.metric("vllm:generation_tokens_total", engine=engine) > 0

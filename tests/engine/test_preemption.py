@@ -1,0 +1,23 @@
+import re
+
+from tests.support.tiny import STRONG, completion, mixed_requests, random_prompt
+
+PREEMPTIONS = "vllm:num_preemptions_total"
+
+
+def test_a_mixed_batch_that_outgrows_the_cache(cramped):
+    preemptions = cramped.counting(PREEMPTIONS)
+    cramped.assert_exact(mixed_requests([41, 60, 30, 1, 22, 45], max_tokens=60))
+    assert preemptions() > 0
+
+
+def test_a_resumed_request_reads_its_own_output_from_the_cache(cramped):
+    # Three of these fill the cache in their third block, and one has to give way.
+    bodies = [completion(random_prompt(4, seed), STRONG, max_tokens=70) for seed in range(3)]
+    already_logged = len(cramped.log)
+    preemptions = cramped.counting(PREEMPTIONS)
+    cramped.assert_exact(bodies)
+    assert preemptions() == 1
+    computed = sum(map(int, re.findall(r"(\d+) context tokens", cramped.log[already_logged:])))
+    recomputed = computed - 3 * 4
+    assert STRONG["window"] < recomputed < 64

@@ -1,0 +1,56 @@
+"""Servers that cannot be exact still start and answer, and refuse ResDec with the reason."""
+
+import json
+
+import pytest
+
+from tests.support import checkpoints
+from tests.support.routes import ROUTES, expected, request_for, text_from
+from tests.support.tiny import CHAT, COMPLETIONS, DRAFTS, serving
+
+FLAT = {"vllm_xargs": {"decoding": "resdec"}}
+
+
+@pytest.mark.parametrize(
+    ("flags", "environment", "reason"),
+    [
+        ((), {"VLLM_PLUGINS": "resdec_cpu"}, "VLLM_PLUGINS"),
+        (("-tp", 2, "--enable-batch-sharded-sampling"), {}, "--enable-batch-sharded-sampling"),
+        (
+            ("--kv-sharing-fast-prefill", "--enable-lora", "--lora-target-modules", "lm_head"),
+            {},
+            "--kv-sharing-fast-prefill",
+        ),
+    ],
+    ids=["half-loaded", "sharded sampling", "fast prefill and LoRA on the head"],
+)
+def test_only_requests_that_opt_in_are_refused(flags, environment, reason, tmp_path):
+    with serving(checkpoints.granite, tmp_path, *flags, **environment) as server:
+        for route in ROUTES:
+            for fields in {"decoding": "resdec", "stream": True}, FLAT:
+                response = server.post(route, request_for(route, **fields))
+                assert response.status_code == 400
+                assert reason in response.json()["error"]["message"]
+        assert text_from(server, CHAT) == expected(server.model, None)
+        assert "ResDec is not available" in server.log
+
+
+def test_a_default_that_no_request_could_have_stops_start_up(tmp_path):
+    lossy = DRAFTS | {"rejection_sample_method": "synthetic", "synthetic_acceptance_length": 2}
+    flags = "--speculative-config", json.dumps(lossy)
+    with (
+        pytest.raises(AssertionError, match="RESDEC_DEFAULT_DECODING.*synthetic accepts drafts"),
+        serving(checkpoints.granite, tmp_path, *flags, RESDEC_DEFAULT_DECODING="resdec"),
+    ):
+        pass
+
+
+def test_behind_the_rust_front_end_the_engine_refuses_the_flat_form(tmp_path):
+    with serving(checkpoints.granite, tmp_path, VLLM_USE_RUST_FRONTEND="1") as server:
+        response = server.post(COMPLETIONS, request_for(COMPLETIONS, **FLAT))
+        print(response.status_code, response.text)
+        r = server.post(COMPLETIONS, request_for(COMPLETIONS, "resdec"))
+        print(r.status_code, r.text)
+        assert response.status_code != 200
+        assert text_from(server, COMPLETIONS) == expected(server.model, None)
+        assert "Rust front end" in server.log

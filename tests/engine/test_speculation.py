@@ -1,0 +1,43 @@
+import pytest
+
+from tests.support.oracle import log_probabilities
+from tests.support.tiny import (
+    COMPLETIONS,
+    STRONG,
+    completion,
+    mixed_requests,
+    random_prompt,
+    tokens_of,
+)
+
+DRAFTED = "vllm:spec_decode_num_draft_tokens_total"
+ACCEPTED = "vllm:spec_decode_num_accepted_tokens_total"
+
+
+def test_accepted_and_rejected_drafts_of_guided_requests(speculating):
+    drafted, accepted = speculating.counting(DRAFTED), speculating.counting(ACCEPTED)
+    prompts = [random_prompt(20, seed, distinct=6) for seed in range(2)]
+    decodings = ["resdec", STRONG]
+    speculating.assert_exact(list(map(completion, prompts, decodings, [40, 40])))
+    assert 0 < accepted() < drafted()
+
+
+def test_with_chunking_and_preemption_in_a_mixed_batch(speculating):
+    accepted = speculating.counting(ACCEPTED)
+    preemptions = speculating.counting("vllm:num_preemptions_total")
+    speculating.assert_exact(mixed_requests([41, 60, 30, 1, 22, 45], max_tokens=50, distinct=6))
+    assert accepted() > 0
+    assert preemptions() > 0
+
+
+def test_sampled_drafts_are_judged_by_the_guided_distribution(speculating):
+    accepted = speculating.counting(ACCEPTED)
+    prompt, decoding = random_prompt(20, seed=3, distinct=6), {"alpha": 0.8, "candidates": 4}
+    body = completion(prompt, decoding, max_tokens=50, temperature=0.3, seed=1, logprobs=0)
+    reply = speculating.ask(COMPLETIONS, body)
+    answer = tokens_of(reply)
+    expected = log_probabilities(
+        speculating.logits(prompt, answer), answer, decoding, temperature=0.3
+    )
+    assert reply["choices"][0]["logprobs"]["token_logprobs"] == pytest.approx(expected, abs=1e-3)
+    assert accepted() > 0
