@@ -8,7 +8,9 @@ import torch
 from typer.testing import CliRunner
 
 from resdec_vllm.cli import app
+from resdec_vllm.core.params import Params
 from resdec_vllm.engine.cpu import activation
+from resdec_vllm.settings import Settings, read_settings
 from tests.support.server import ROOT, output_of
 
 
@@ -54,6 +56,22 @@ def test_what_cannot_work_is_refused_before_launch(launched, monkeypatch):
     result = CliRunner().invoke(app, ["serve", "org/model"])
     assert (result.exit_code, launched) == (1, [])
     assert "works with vLLM 0.36 only, but vLLM 0.35.1 is installed" in result.output
+
+
+def test_our_flags_become_variables_and_win_over_them(launched, monkeypatch):
+    with_gpus(monkeypatch, 1)
+    os.environ |= {"RESDEC_DEFAULT_DECODING": "standard", "RESDEC_HISTORY": "logits"}
+    flags = ["--default-decoding", '{"alpha": 0.25}', "org/model", "--history-width=64", "-O3"]
+    CliRunner().invoke(app, ["serve", *flags])
+    [(command, environment)] = launched
+    assert command[command.index("serve") + 1 :] == ["org/model", "-O3"]
+    assert read_settings(environment) == Settings(Params(alpha=0.25), "logits", 64)
+
+
+def test_a_bad_setting_is_refused_before_launch(launched):
+    result = CliRunner().invoke(app, ["serve", "org/model", "--history", "states"])
+    assert (result.exit_code, launched) == (2, [])
+    assert "--history" in result.output
 
 
 @pytest.mark.parametrize(

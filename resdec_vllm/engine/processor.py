@@ -18,7 +18,7 @@ from resdec_vllm.core.params import MAX_CANDIDATES, MAX_WINDOW
 from resdec_vllm.core.slots import SlotTable
 from resdec_vllm.decoding import parse_flat
 from resdec_vllm.engine.hooks import require_fields
-from resdec_vllm.engine.log import logger
+from resdec_vllm.engine.log import logger, speaks_for_engine
 from resdec_vllm.settings import current_settings
 
 if TYPE_CHECKING:
@@ -60,7 +60,9 @@ class ResDecProcessor(LogitsProcessor):
         self._ballast = torch.zeros(
             self._decoder.working_bytes(self._vocab), dtype=torch.uint8, device=history.device
         )
-        logger.info_once(
+        if not speaks_for_engine():
+            return
+        logger.info(
             "ResDec is active: window up to %d, candidates up to %d, %s, "
             "%.1f MB of history for %d requests and %.1f MB of workspace on %s.",
             MAX_WINDOW,
@@ -69,7 +71,7 @@ class ResDecProcessor(LogitsProcessor):
             history.reserved_bytes / 1e6,
             len(self._table),
             (workspace_bytes + self._ballast.nbytes) / 1e6,
-            str(history.device),
+            history.device,
         )
 
     def _build_history(self, model: Any, like: Tensor) -> tuple[History, int]:

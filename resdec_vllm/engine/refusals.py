@@ -53,12 +53,12 @@ def _why_not_with(config: "VllmConfig") -> str | None:
     speculation = config.speculative_config
     if speculation and (method := speculation.rejection_sample_method) in ("fly", "synthetic"):
         return f"the rejection_sample_method {method} accepts drafts that ResDec would not draw"
-    if _adapts_head(config):
+    if adapts_head(config):
         return "LoRA on lm_head changes the output head from request to request"
     return None
 
 
-def _adapts_head(config: "VllmConfig") -> bool:
+def adapts_head(config: "VllmConfig") -> bool:
     lora = config.lora_config
     if lora is None:
         return False

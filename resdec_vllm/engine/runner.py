@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from resdec_vllm.engine.hooks import Hook, unexpected
-from resdec_vllm.engine.log import logger
+from resdec_vllm.engine.log import logger, speaks_for_engine
 from resdec_vllm.engine.refusals import why_unavailable
 from resdec_vllm.settings import DEFAULT_DECODING, SettingsError, current_settings
 
@@ -30,7 +30,8 @@ def _set_up(runner: Any, hidden_states: Tensor) -> Any:
     if reason := why_unavailable(runner.vllm_config):
         if current_settings().default_decoding is not None:
             raise SettingsError(DEFAULT_DECODING, f"ResDec is not available: {reason}")
-        logger.warning_once("ResDec is not available: %s.", reason)
+        if speaks_for_engine():
+            logger.warning("ResDec is not available: %s.", reason)
     elif processor is None:
         raise unexpected(type(runner.sampler).__name__, "does not run the ResDec logits processor")
     else:

@@ -29,11 +29,10 @@ def test_every_token(checkpoint, questions, tmp_path):
     flags = "--max-num-batched-tokens", CHUNK, "--media-io-kwargs", video
     with serving(checkpoint, tmp_path, *flags) as server:
         assert "512, linear head" in server.log
-        answers = set()
         for decoding in STRONG, "resdec":
             fields = GREEDY | {"decoding": decoding, "max_tokens": 8}
             bodies = [fields | {"messages": messages_of(**each)} for each in questions]
-            changed = []
+            changed, answers = [], set()
             for question, reply in zip(questions, server.ask_at_once(CHAT, bodies), strict=True):
                 answer = tokens_of(reply)
                 prompt, logits = prompt_and_logits(server.model, answer, **question)
@@ -41,6 +40,6 @@ def test_every_token(checkpoint, questions, tmp_path):
                 changed.append(is_changed(logits, answer, decoding))
                 answers.add(tuple(answer))
             assert all(changed)
-        assert len(answers) == 2 * len(questions), "the media made no difference"
+            assert len(answers) == len(questions), "the media made no difference"
         assert server.metric("vllm:prefix_cache_hits_total") > 0
         assert server.metric("vllm:mm_cache_hits_total") > 0

@@ -32,14 +32,14 @@ def test_only_requests_that_opt_in_are_refused(flags, environment, reason, tmp_p
                 assert response.status_code == 400
                 assert reason in response.json()["error"]["message"]
         assert text_from(server, CHAT) == expected(server.model, None)
-        assert "ResDec is not available" in server.log
+        assert server.log.count("ResDec is not available") == 1
 
 
 def test_a_default_that_no_request_could_have_stops_start_up(tmp_path):
     lossy = DRAFTS | {"rejection_sample_method": "synthetic", "synthetic_acceptance_length": 2}
     flags = "--speculative-config", json.dumps(lossy)
     with (
-        pytest.raises(AssertionError, match="RESDEC_DEFAULT_DECODING.*synthetic accepts drafts"),
+        pytest.raises(AssertionError, match=r"RESDEC_DEFAULT_DECODING.*synthetic accepts drafts"),
         serving(checkpoints.granite, tmp_path, *flags, RESDEC_DEFAULT_DECODING="resdec"),
     ):
         pass
@@ -48,9 +48,6 @@ def test_a_default_that_no_request_could_have_stops_start_up(tmp_path):
 def test_behind_the_rust_front_end_the_engine_refuses_the_flat_form(tmp_path):
     with serving(checkpoints.granite, tmp_path, VLLM_USE_RUST_FRONTEND="1") as server:
         response = server.post(COMPLETIONS, request_for(COMPLETIONS, **FLAT))
-        print(response.status_code, response.text)
-        r = server.post(COMPLETIONS, request_for(COMPLETIONS, "resdec"))
-        print(r.status_code, r.text)
         assert response.status_code != 200
         assert text_from(server, COMPLETIONS) == expected(server.model, None)
         assert "Rust front end" in server.log

@@ -89,6 +89,8 @@ def qwen(folder):
 
 def _save(config, processor, folder):
     model = build(config, transformers.AutoModelForImageTextToText)
+    # Louder text, or one image drowns it and the answer is one token over and over.
+    model.get_input_embeddings().weight.mul_(10)
     model.save_pretrained(folder)
     processor.save_pretrained(folder)
     model.processor = processor

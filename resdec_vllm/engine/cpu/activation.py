@@ -16,6 +16,8 @@ _ENVIRONMENT_DEFAULTS = {
     "VLLM_HOST_IP": "127.0.0.1",
     "GLOO_SOCKET_IFNAME": "lo",
     "VLLM_CPU_OMP_THREADS_BIND": "nobind",
+    # Set to anything, it lets data-parallel ranks share a NUMA node.
+    "VLLM_CPU_SIM_MULTI_NUMA": "0",
 }
 
 

@@ -23,6 +23,8 @@ class InterpretedCpuPlatform(CpuPlatform):
 
     @classmethod
     def check_and_update_config(cls, vllm_config: "VllmConfig") -> None:
+        from resdec_vllm.engine.refusals import adapts_head
+
         executor = vllm_config.parallel_config.distributed_executor_backend
         async_scheduling = vllm_config.scheduler_config.async_scheduling
         super().check_and_update_config(vllm_config)
@@ -30,5 +32,6 @@ class InterpretedCpuPlatform(CpuPlatform):
         vllm_config.parallel_config.distributed_executor_backend = executor
         vllm_config.scheduler_config.async_scheduling = async_scheduling
         vllm_config.compilation_config.custom_ops = ["none"]
-        # Otherwise no forward pass precedes the first request, and start-up checks would wait.
-        vllm_config.kernel_config.enable_jit_warmup = True
+        # Otherwise no forward pass may precede the first request, and start-up checks would wait.
+        # The warm-up asks for prompt logprobs, which LoRA on the head cannot give.
+        vllm_config.kernel_config.enable_jit_warmup = not adapts_head(vllm_config)

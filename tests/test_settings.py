@@ -1,0 +1,40 @@
+import pytest
+
+from resdec_vllm.core.params import Params
+from resdec_vllm.settings import Settings, SettingsError, read_settings
+
+DEFAULT, HISTORY, WIDTH = "RESDEC_DEFAULT_DECODING", "RESDEC_HISTORY", "RESDEC_HISTORY_WIDTH"
+
+
+@pytest.mark.parametrize(
+    ("environment", "expected"),
+    [
+        ({}, Settings(None, "hidden", 512)),
+        ({DEFAULT: "", HISTORY: " ", WIDTH: ""}, Settings()),
+        ({DEFAULT: "standard", HISTORY: "hidden"}, Settings()),
+        ({DEFAULT: "resdec\r\n"}, Settings(Params())),
+        ({DEFAULT: '"resdec"'}, Settings(Params())),
+        ({DEFAULT: ' {"window": 4}'}, Settings(Params(window=4))),
+        ({HISTORY: "logits", WIDTH: "8192"}, Settings(None, "logits", 8192)),
+    ],
+)
+def test_accepted(environment, expected):
+    assert read_settings(environment) == expected
+
+
+@pytest.mark.parametrize(
+    ("environment", "message"),
+    [
+        ({DEFAULT: "vcd"}, f'{DEFAULT} (--default-decoding): decoding must be "resdec" or'),
+        ({DEFAULT: "{alpha: 1}"}, f"{DEFAULT} (--default-decoding): is not valid JSON"),
+        ({DEFAULT: '{"alpha": 2}'}, f"{DEFAULT} (--default-decoding): decoding.alpha must be"),
+        ({HISTORY: "states"}, f'{HISTORY} (--history): must be "hidden" or "logits"'),
+        ({HISTORY: "logits", WIDTH: "1"}, f"{WIDTH} (--history-width): must be an integer from 2"),
+        ({HISTORY: "logits", WIDTH: "1e3"}, f"{WIDTH} (--history-width): must be an integer"),
+        ({WIDTH: "64"}, f'{WIDTH} (--history-width): only the history "logits" has a width'),
+    ],
+)
+def test_an_error_names_the_variable_and_its_flag(environment, message):
+    with pytest.raises(SettingsError) as caught:
+        read_settings(environment)
+    assert str(caught.value).startswith(message)
