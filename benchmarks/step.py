@@ -20,6 +20,7 @@ from torch import Tensor
 from resdec_vllm.core.decoder import Schedule
 from resdec_vllm.core.heads import LinearHead
 from resdec_vllm.core.history.hidden import HiddenHistory
+from resdec_vllm.core.history.logits import LogitHistory
 from resdec_vllm.core.history.ring import Outputs
 from resdec_vllm.core.params import Params
 
@@ -43,9 +44,13 @@ def timed(work: Callable[[], Any], device: torch.device) -> tuple[float, Any]:
     return (time.perf_counter() - start) * 1e6, result
 
 
-def measure(weight: Tensor, batch: int, steps: int) -> dict[str, float]:
+def measure(weight: Tensor, batch: int, steps: int, width: int | None) -> dict[str, float]:
     vocab, hidden = weight.shape
-    decoder = decoder_of(batch, PARAMS, HiddenHistory(batch, LinearHead(weight), weight))
+    if width is None:
+        history = HiddenHistory(batch, LinearHead(weight), weight)
+    else:
+        history = LogitHistory(batch, lambda states: states @ weight.T, weight, width)
+    decoder = decoder_of(batch, PARAMS, history)
 
     def forward(positions: range) -> tuple[Outputs, Schedule]:
         states = torch.randn(batch * len(positions), hidden).to(weight)
@@ -114,13 +119,14 @@ def main(
     device: str = "cuda" if torch.cuda.is_available() else "cpu",
     threads: Annotated[int, typer.Option(min=1)] = 1,
     steps: Annotated[int, typer.Option(min=1)] = 21,
+    history_width: Annotated[int | None, typer.Option(min=2, help="Compact history.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a list of rows.")] = False,
 ) -> None:
     """Median times of one step with the default parameters, on a random head of type DTYPE."""
     torch.manual_seed(0)
     torch.set_num_threads(threads)
     weight = random_head(vocab, hidden, getattr(torch, dtype), device)
-    rows = [measure(weight, size, steps) for size in batch]
+    rows = [measure(weight, size, steps, history_width) for size in batch]
     if as_json:
         print(json.dumps(rows, indent=2))
     else:

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support import vision
-from tests.support.oracle import is_changed
+from tests.support.oracle import is_changed, log_probabilities
 from tests.support.tiny import CHAT, CHUNK, GREEDY, STRONG, serving, tokens_of
 from tests.support.vision import messages_of, noise, prompt_and_logits
 
@@ -30,16 +30,17 @@ def test_every_token(checkpoint, questions, tmp_path):
     with serving(checkpoint, tmp_path, *flags) as server:
         assert "512, linear head" in server.log
         for decoding in STRONG, "resdec":
-            fields = GREEDY | {"decoding": decoding, "max_tokens": 8}
+            fields = GREEDY | {"decoding": decoding, "max_tokens": 8, "logprobs": True}
             bodies = [fields | {"messages": messages_of(**each)} for each in questions]
-            changed, answers = [], set()
+            first_steps = set()
             for question, reply in zip(questions, server.ask_at_once(CHAT, bodies), strict=True):
                 answer = tokens_of(reply)
                 prompt, logits = prompt_and_logits(server.model, answer, **question)
                 assert reply["prompt_token_ids"] == prompt
-                changed.append(is_changed(logits, answer, decoding))
-                answers.add(tuple(answer))
-            assert all(changed)
-            assert len(answers) == len(questions), "the media made no difference"
+                assert is_changed(logits, answer, decoding)
+                raw = [each["logprob"] for each in reply["choices"][0]["logprobs"]["content"]]
+                assert raw == pytest.approx(log_probabilities(logits, answer, None), abs=1e-3)
+                first_steps.add(round(raw[0], 2))
+            assert len(first_steps) == len(questions), "the media made no difference"
         assert server.metric("vllm:prefix_cache_hits_total") > 0
         assert server.metric("vllm:mm_cache_hits_total") > 0

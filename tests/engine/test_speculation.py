@@ -1,5 +1,8 @@
+import json
+
 import pytest
 
+from tests.support import checkpoints
 from tests.support.oracle import log_probabilities
 from tests.support.tiny import (
     COMPLETIONS,
@@ -7,6 +10,7 @@ from tests.support.tiny import (
     completion,
     mixed_requests,
     random_prompt,
+    serving,
     tokens_of,
 )
 
@@ -41,3 +45,17 @@ def test_sampled_drafts_are_judged_by_the_guided_distribution(speculating):
     )
     assert reply["choices"][0]["logprobs"]["token_logprobs"] == pytest.approx(expected, abs=1e-3)
     assert accepted() > 0
+
+
+def test_a_draft_model(tmp_path):
+    # The target drafts for itself without ResDec, so drafts fail just where ResDec differs.
+    drafts = {
+        "method": "draft_model",
+        "model": str(tmp_path / "model"),
+        "num_speculative_tokens": 3,
+    }
+    with serving(
+        checkpoints.granite, tmp_path, "--speculative-config", json.dumps(drafts)
+    ) as server:
+        server.assert_exact([completion(random_prompt(9, seed), "resdec", 16) for seed in range(3)])
+        assert 0 < server.metric(ACCEPTED) < server.metric(DRAFTED)

@@ -71,6 +71,7 @@ def qwen(folder):
             "window_size": SIDE,
             "fullatt_block_indexes": [1],
             "tokens_per_second": 2,
+            "initializer_range": 0.1,
         },
         **{name: tokenizer.convert_tokens_to_ids(token) for name, token in tokens.items()},
     )
