@@ -4,44 +4,51 @@ from collections.abc import Callable
 from typing import Any
 
 from resdec_vllm.decoding import FIELD, DecodingError, flatten, parse_flat, to_flat
+from resdec_vllm.engine.extra_args import XARGS, require_sendable
 from resdec_vllm.engine.hooks import Hook
 from resdec_vllm.engine.refusals import as_bad_request, require_available
 from resdec_vllm.settings import current_settings
 
-XARGS = "vllm_xargs"
+_NOT_WITH_BEAMS = 'cannot be "resdec" with use_beam_search; send "standard"'
 
 
 def _carrier(request: Any) -> tuple[Any, str] | None:
     """The object and attribute that become `extra_args`, if this request generates text."""
     # The type is asked, because a client can give the request itself any attribute.
     kind = type(request)
-    if hasattr(kind, "to_sampling_params") or hasattr(kind, "to_chat_completion_request"):
+    if hasattr(kind, "to_sampling_params") or kind.__name__ == "BatchChatCompletionRequest":
         return request, XARGS
     if "sampling_params" in getattr(kind, "model_fields", ()):
         return request.sampling_params, "extra_args"
     return None
 
 
-def _settle_choice(request: Any, carrier: Any, name: str) -> None:
-    """Write the request's choice, or else the server's default, where vLLM will carry it."""
+def _settle_choice(request: Any, carrier: Any, name: str) -> bool:
+    """Write the request's choice, or else the default, where vLLM will carry it.
+
+    Returns whether that is ResDec.
+    """
     arguments = getattr(carrier, name, None)
-    if arguments is not None and not isinstance(arguments, dict):
-        return  # vLLM refuses it.
+    require_sendable(arguments, name)
     flat = flatten(getattr(request, FIELD, None), arguments)
     if flat is None:
         if (default := current_settings().default_decoding) is None:
-            return
+            return False
         flat = (arguments or {}) | to_flat(default)
-    if flat[FIELD] == "resdec" and getattr(request, "use_beam_search", False):
-        raise DecodingError(FIELD, 'cannot be "resdec" with use_beam_search; send "standard"')
     setattr(carrier, name, flat)
+    return flat[FIELD] == "resdec"
 
 
 def _check_model(original: Callable[..., Any], handler: Any, request: Any) -> Any:
-    """Every handler's first step, under `vllm serve` and `vllm run-batch` alike."""
-    if carrier := _carrier(request):
-        with as_bad_request():
-            _settle_choice(request, *carrier)
+    """Every handler's first step, under `vllm run-batch` too. No stream has promised a 200 yet."""
+    carrier = _carrier(request)
+    with as_bad_request():
+        if carrier and _settle_choice(request, *carrier):
+            if getattr(request, "use_beam_search", False):
+                raise DecodingError(FIELD, _NOT_WITH_BEAMS)
+            # A handler that only renders prompts has no engine.
+            if engine := getattr(handler, "engine_client", None):
+                require_available(engine.vllm_config)
     return original(handler, request)
 
 
@@ -55,8 +62,10 @@ def _process_inputs(
     **kwargs: Any,
 ) -> Any:
     """The engine's own gate, which offline requests pass too."""
+    arguments = getattr(params, "extra_args", None)
     with as_bad_request():
-        if parse_flat(getattr(params, "extra_args", None)) is not None:
+        require_sendable(arguments, "extra_args")
+        if parse_flat(arguments) is not None:
             require_available(processor.vllm_config)
             if kwargs.get("resumable"):
                 raise DecodingError(FIELD, 'cannot be "resdec" with streaming input')

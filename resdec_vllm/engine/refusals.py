@@ -15,12 +15,17 @@ if TYPE_CHECKING:
 PLUGIN_NAME = "resdec"
 
 
+def bad_request(error: DecodingError) -> Exception:
+    refusal: Exception = VLLMValidationError(str(error), parameter=error.field)
+    return refusal
+
+
 @contextmanager
 def as_bad_request() -> Iterator[None]:
     try:
         yield
     except DecodingError as error:
-        raise VLLMValidationError(str(error), parameter=error.field) from None
+        raise bad_request(error) from None
 
 
 def require_available(config: "VllmConfig | None") -> None:

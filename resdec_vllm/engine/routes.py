@@ -1,22 +1,24 @@
 """The HTTP server's part: read `decoding` before vLLM's request types drop or coerce it."""
 
-import json
 from collections.abc import Callable
 from typing import Any
 
-from fastapi import Depends, FastAPI, Request
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.requests import HTTPConnection
+from fastapi.responses import JSONResponse
 from vllm.exceptions import VLLMValidationError
 
 from resdec_vllm.decoding import FIELD, DecodingError, flatten, json_schema
-from resdec_vllm.engine.frontend import XARGS
+from resdec_vllm.engine.extra_args import XARGS
 from resdec_vllm.engine.hooks import Hook
 from resdec_vllm.engine.log import logger
-from resdec_vllm.engine.refusals import as_bad_request, require_available
+from resdec_vllm.engine.refusals import bad_request
 from resdec_vllm.settings import current_settings
 
 _CHAT_ROUTE = "/v1/chat/completions"
-_GENERATING_ROUTES = (_CHAT_ROUTE, "/v1/completions", "/v1/responses", "/v1/messages")
+_ANTHROPIC_ROUTE = "/v1/messages"
+_TOKEN_ROUTE = "/inference/v1/generate"
+_GENERATING_ROUTES = (_CHAT_ROUTE, "/v1/completions", "/v1/responses", _ANTHROPIC_ROUTE)
 # These hand `vllm_xargs` on. Any other route refuses a choice that it would not follow.
 _GUIDED_ROUTES = {
     *_GENERATING_ROUTES,
@@ -27,11 +29,10 @@ _GUIDED_ROUTES = {
 # Clients send these the body of a chat request, and they generate nothing.
 _COUNTING_ROUTES = {"/tokenize", "/v1/messages/count_tokens"}
 # These drop the field, yet generate with the server's default.
-_DEFAULT_ONLY_ROUTES = {"/cohere/v2/chat", "/cohere/v2/chat/render", "/inference/v1/generate"}
+_DEFAULT_ONLY_ROUTES = {"/cohere/v2/chat", "/cohere/v2/chat/render", _TOKEN_ROUTE}
 
 
 async def _read_decoding(connection: HTTPConnection) -> None:
-    """Runs before every route, so before a stream has promised its 200."""
     if not isinstance(connection, Request):
         return
     route = connection.scope["route"].path
@@ -46,37 +47,39 @@ async def _read_decoding(connection: HTTPConnection) -> None:
     except ValueError:
         return  # The route reports it.
     if isinstance(body, dict):
-        with as_bad_request():
-            if _adopt(body, route):
-                require_available(connection.app.state.vllm_config)
+        _adopt(body, route)
 
 
-def _adopt(body: dict[str, Any], route: str) -> bool:
-    """Move a body's `decoding` into its `vllm_xargs`. Returns whether it opts in."""
+def _adopt(body: dict[str, Any], route: str) -> None:
+    """Move a body's `decoding` into its `vllm_xargs`."""
+    if route == _TOKEN_ROUTE:
+        sampling = body.get("sampling_params")
+        if isinstance(sampling, dict) and sampling.get(FIELD) is not None:
+            raise DecodingError(f"sampling_params.{FIELD}", "belongs in sampling_params.extra_args")
     xargs = body.get(XARGS)
-    if xargs is not None:
-        _require_sendable(xargs)
+    if not isinstance(xargs, dict | None):
+        raise DecodingError(XARGS, "must be an object")
     flat = flatten(body.pop(FIELD, None), xargs)
     if flat is None:
-        return False
-    opts_in = flat[FIELD] == "resdec"
+        return
     if route in _GUIDED_ROUTES:
         body[XARGS] = flat
-    elif opts_in or (route in _DEFAULT_ONLY_ROUTES and current_settings().default_decoding):
+    elif flat[FIELD] == "resdec" or (
+        route in _DEFAULT_ONLY_ROUTES and current_settings().default_decoding
+    ):
         raise DecodingError(FIELD, f"is not supported on this route; use {_CHAT_ROUTE}")
-    return opts_in
 
 
-def _require_sendable(xargs: object) -> None:
-    if not isinstance(xargs, dict):
-        raise DecodingError(XARGS, "must be an object")
-    # vLLM would find out as it writes to the engine, and answer with a 500.
-    try:
-        json.dumps(xargs, ensure_ascii=False).encode()
-    except UnicodeEncodeError:
-        raise DecodingError(XARGS, "holds a lone surrogate, which is not text") from None
-    except RecursionError:
-        raise DecodingError(XARGS, "is nested too deeply") from None
+async def _refuse(request: Request, error: DecodingError) -> Response:
+    """A 400 in the form that the route's own errors have."""
+    from vllm.entrypoints.anthropic.api_router import translate_error_response
+    from vllm.entrypoints.serve.exception_handling.error_response import create_error_response
+
+    reply = create_error_response(bad_request(error))
+    if request.scope["route"].path == _ANTHROPIC_ROUTE:
+        translated: Response = translate_error_response(reply)
+        return translated
+    return JSONResponse(reply.model_dump(), reply.error.code)
 
 
 def _describe_field(schema: dict[str, Any]) -> dict[str, Any]:
@@ -90,6 +93,7 @@ def _describe_field(schema: dict[str, Any]) -> dict[str, Any]:
 
 def _register_routes(original: Callable[..., None], args: Any, app: FastAPI, *rest: Any) -> None:
     app.router.dependencies.append(Depends(_read_decoding))
+    app.exception_handler(DecodingError)(_refuse)
     original(args, app, *rest)
     generate_schema = app.openapi
     app.openapi = lambda: _describe_field(generate_schema())  # type: ignore[method-assign]

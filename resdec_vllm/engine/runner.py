@@ -25,8 +25,12 @@ def _processor_of(runner: Any, hidden_states: Tensor) -> Any:
 def _set_up(runner: Any, hidden_states: Tensor) -> Any:
     from resdec_vllm.engine.processor import ResDecProcessor
 
-    processors = getattr(runner.sampler, "logits_processors", ())
+    processors = getattr(runner.sampler, "logits_processors", [])
     processor = next((each for each in processors if isinstance(each, ResDecProcessor)), None)
+    if processor is not None:
+        # Last, or a --logits-processors mask could remove every token that ResDec keeps.
+        processors.remove(processor)
+        processors.append(processor)
     if reason := why_unavailable(runner.vllm_config):
         if current_settings().default_decoding is not None:
             raise SettingsError(DEFAULT_DECODING, f"ResDec is not available: {reason}")

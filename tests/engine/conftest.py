@@ -5,6 +5,8 @@ import pytest
 from tests.support import checkpoints
 from tests.support.tiny import CRAMPED, SPECULATION, serving
 
+NO_REPEATS = "vllm.model_executor.models.ming_v3_asr_logits_processor:NoRepeatNGramLogitsProcessor"
+
 
 @pytest.fixture(scope="package")
 def roomy(tmp_path_factory):
@@ -12,6 +14,7 @@ def roomy(tmp_path_factory):
     flags = (
         *("--max-num-seqs", 32, "--enable-prompt-tokens-details", "--enable-scale-out"),
         *("--logprobs-mode", "processed_logprobs"),
+        *("--logits-processors", NO_REPEATS),
         *("--enable-auto-tool-choice", "--tool-call-parser", "granite-20b-fc"),
     )
     with serving(checkpoints.gemma, tmp_path_factory.mktemp("roomy"), *flags) as server:

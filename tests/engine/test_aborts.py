@@ -14,7 +14,8 @@ def test_the_next_request_in_a_slot_sees_none_of_its_history(cramped):
         for seed in range(SLOTS):
             body = completion(random_prompt(12, seed), STRONG, LENGTH)
             streams.enter_context(cramped.started_stream(COMPLETIONS, body))
-        assert cramped.metric("vllm:num_requests_running") == SLOTS
+        # All have started and none has finished, so they hold every slot.
+        assert finished() == 0
     cramped.wait_until_idle()
     assert SLOTS <= generated() < SLOTS * LENGTH
     assert finished() == 0

@@ -37,7 +37,10 @@ SCHEMA = {
 
 @pytest.fixture(params=["roomy", "speculating"])
 def server(request):
-    return request.getfixturevalue(request.param)
+    server = request.getfixturevalue(request.param)
+    drafted = server.counting("vllm:spec_decode_num_draft_tokens_total")
+    yield server
+    assert (drafted() > 0) is (request.param == "speculating")
 
 
 def answer_to(server, **fields):
@@ -76,6 +79,29 @@ def test_penalties(server):
         return row
 
     assert_exact(server, answer, penalised)
+
+
+def test_penalties_after_accepted_drafts(speculating):
+    accepted = speculating.counting("vllm:spec_decode_num_accepted_tokens_total")
+    body = completion(PROMPT, STRONG, 30, frequency_penalty=0.1)
+    answer = tokens_of(speculating.ask(COMPLETIONS, body))
+
+    def penalised(row, step):
+        return row - 0.1 * torch.tensor(answer[:step], dtype=torch.long).bincount(minlength=VOCAB)
+
+    assert_exact(speculating, answer, penalised)
+    assert accepted() > 0
+
+
+def test_another_logits_processors_mask(roomy):
+    """vLLM would run it after ResDec, which at beta 1 leaves it a single token to mask."""
+    no_repeats = {"no_repeat_ngram_size": 1}
+    body = completion(PROMPT, {"beta": 1}, 40, vllm_xargs=no_repeats, logprobs=1)
+    answer = tokens_of(roomy.ask(COMPLETIONS, body))
+    assert len(set(answer)) == len(answer)
+
+    answer = answer_to(roomy, vllm_xargs=no_repeats)
+    assert_exact(roomy, answer, lambda row, step: masked(row, answer[:step]))
 
 
 def test_bad_words(server):

@@ -6,10 +6,8 @@ import pytest
 
 from tests.support import checkpoints
 from tests.support.oracle import greedy_tokens
-from tests.support.routes import ROUTES, expected, request_for, text_from
+from tests.support.routes import ROUTES, TOKEN_ROUTE, expected, request_for, text_from
 from tests.support.tiny import CHAT, STRONG, serving, tokens_of
-
-TOKEN_ROUTE = "/inference/v1/generate"
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +33,8 @@ def test_the_token_route_follows_it_and_says_that_it_cannot_read_the_field(serve
     body = {"token_ids": [9, 8, 7], "sampling_params": {"temperature": 0, "max_tokens": 8}}
     assert server.is_changed([9, 8, 7], tokens_of(server.ask(TOKEN_ROUTE, body)), STRONG)
     assert server.post(TOKEN_ROUTE, body | {"decoding": "standard"}).status_code == 400
+    misplaced = body["sampling_params"] | {"decoding": "standard"}
+    assert server.post(TOKEN_ROUTE, body | {"sampling_params": misplaced}).status_code == 400
 
     body["sampling_params"]["extra_args"] = {"decoding": "standard"}
     answer = tokens_of(server.ask(TOKEN_ROUTE, body))

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from tests.support.routes import ROUTES, request_for
+from tests.support.routes import ROUTES, TOKEN_ROUTE, request_for
 from tests.support.server import CLIENT
 from tests.support.tiny import mixed_requests
 
@@ -70,6 +70,8 @@ def test_each_gets_a_200_or_a_400(roomy, route):
     @given(choices, st.booleans())
     @example({"vllm_xargs": {"decoding": "resdec", "\ud800": "\ud800"}}, True)
     @example({"vllm_xargs": {"decoding": "resdec", "other": 10**400}}, True)
+    @example({"vllm_xargs": {"kv_transfer_params": "x"}}, True)
+    @example({"vllm_xargs": {"ec_transfer_params": [1], "kv_cache_report_mode": [1]}}, False)
     def check(fields, stream):
         one_token = {"max_tokens": 1, "max_output_tokens": 1}
         stream &= not route.endswith("/batch")
@@ -81,6 +83,15 @@ def test_each_gets_a_200_or_a_400(roomy, route):
 
     check()
     assert statuses == {200, 400}
+
+
+@settings(max_examples=60, suppress_health_check=list(HealthCheck))
+@given(flat | values | st.fixed_dictionaries({"decoding": objects | values}))
+@example({"decoding": "resdec", "other": json.loads("[" * 600 + "]" * 600)})
+def test_the_token_route_which_takes_nested_arguments(roomy, arguments):
+    sampling = {"max_tokens": 1, "extra_args": arguments}
+    response = roomy.post(TOKEN_ROUTE, {"token_ids": [9, 8, 7], "sampling_params": sampling})
+    assert response.status_code in (200, 400), response.text[:500]
 
 
 @pytest.mark.parametrize("route", ROUTES)

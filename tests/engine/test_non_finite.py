@@ -4,7 +4,9 @@ from tests.support.tiny import COMPLETIONS, STRONG, completion, mixed_requests
 
 def test_a_row_of_nan_reaches_neither_its_neighbours_nor_its_successors(cramped):
     poisoned = completion([10, 11, POISON, 12], STRONG, max_tokens=100)
-    assert cramped.logits(poisoned["prompt"], [0])[-1].isnan().all()
+    # vLLM's own sign of NaN, which it cannot write as a logprob.
+    probe = poisoned | {"max_tokens": 1, "logprobs": 0}
+    assert "not JSON compliant" in cramped.post(COMPLETIONS, probe).text
     with cramped.started_stream(COMPLETIONS, poisoned):
         cramped.assert_exact(mixed_requests(max_tokens=6))
         assert cramped.metric("vllm:num_requests_running") >= 1

@@ -32,7 +32,7 @@ def test_every_token(checkpoint, questions, tmp_path):
         for decoding in STRONG, "resdec":
             fields = GREEDY | {"decoding": decoding, "max_tokens": 8, "logprobs": True}
             bodies = [fields | {"messages": messages_of(**each)} for each in questions]
-            first_steps = set()
+            distinct = set()
             for question, reply in zip(questions, server.ask_at_once(CHAT, bodies), strict=True):
                 answer = tokens_of(reply)
                 prompt, logits = prompt_and_logits(server.model, answer, **question)
@@ -40,7 +40,7 @@ def test_every_token(checkpoint, questions, tmp_path):
                 assert is_changed(logits, answer, decoding)
                 raw = [each["logprob"] for each in reply["choices"][0]["logprobs"]["content"]]
                 assert raw == pytest.approx(log_probabilities(logits, answer, None), abs=1e-3)
-                first_steps.add(round(raw[0], 2))
-            assert len(first_steps) == len(questions), "the media made no difference"
+                distinct.add(tuple(round(each, 2) for each in raw))
+            assert len(distinct) == len(questions), "the media made no difference"
         assert server.metric("vllm:prefix_cache_hits_total") > 0
         assert server.metric("vllm:mm_cache_hits_total") > 0

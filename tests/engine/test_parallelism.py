@@ -1,11 +1,16 @@
 """Two ranks over loopback, by vLLM's own executors."""
 
+import json
+
 from tests.support import checkpoints
-from tests.support.tiny import CRAMPED, SPECULATION, mixed_requests, serving
+from tests.support.tiny import COMPLETIONS, CRAMPED, SPECULATION, mixed_requests, serving
 
 
 def test_tensor_parallel_with_speculation(tmp_path):
     with serving(checkpoints.gemma, tmp_path, "--tensor-parallel-size", 2, *SPECULATION) as server:
+        # Deep enough to overflow the stack as the engine sends it to its workers.
+        deep = {"kv_transfer_params": {"x": json.loads("[" * 600 + "]" * 600)}}
+        assert server.post(COMPLETIONS, mixed_requests()[0] | deep).status_code == 400
         server.assert_exact(mixed_requests(distinct=6))
         assert "Worker_TP1" in server.log
         assert server.log.count("sharded linear head") == 1

@@ -1,6 +1,6 @@
 import re
 
-from tests.support.tiny import STRONG, completion, mixed_requests, random_prompt
+from tests.support.tiny import COMPLETIONS, STRONG, completion, mixed_requests, random_prompt
 
 PREEMPTIONS = "vllm:num_preemptions_total"
 
@@ -13,10 +13,13 @@ def test_a_mixed_batch_that_outgrows_the_cache(cramped):
 
 def test_a_resumed_request_reads_its_own_output_from_the_cache(cramped):
     # Three of these fill the cache in their third block, and one has to give way.
-    bodies = [completion(random_prompt(4, seed), STRONG, max_tokens=70) for seed in range(3)]
+    prompts = [random_prompt(4, seed) for seed in range(3)]
     already_logged = len(cramped.log)
     preemptions = cramped.counting(PREEMPTIONS)
-    cramped.assert_exact(bodies)
+    # As one request, so that they start together.
+    choices = cramped.ask(COMPLETIONS, completion(prompts, STRONG, max_tokens=70))["choices"]
+    for prompt, choice in zip(prompts, choices, strict=True):
+        assert cramped.is_changed(prompt, choice["token_ids"], STRONG)
     assert preemptions() == 1
     computed = sum(map(int, re.findall(r"(\d+) context tokens", cramped.log[already_logged:])))
     recomputed = computed - 3 * 4

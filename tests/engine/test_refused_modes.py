@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support import checkpoints
-from tests.support.routes import ROUTES, expected, request_for, text_from
+from tests.support.routes import ROUTES, TOKEN_ROUTE, expected, request_for, text_from
 from tests.support.tiny import CHAT, COMPLETIONS, DRAFTS, serving
 
 FLAT = {"vllm_xargs": {"decoding": "resdec"}}
@@ -16,23 +16,25 @@ FLAT = {"vllm_xargs": {"decoding": "resdec"}}
     [
         ((), {"VLLM_PLUGINS": "resdec_cpu"}, "VLLM_PLUGINS"),
         (("-tp", 2, "--enable-batch-sharded-sampling"), {}, "--enable-batch-sharded-sampling"),
-        (
-            ("--kv-sharing-fast-prefill", "--enable-lora", "--lora-target-modules", "lm_head"),
-            {},
-            "--kv-sharing-fast-prefill",
-        ),
+        (("--kv-sharing-fast-prefill",), {}, "--kv-sharing-fast-prefill"),
+        (("--enable-lora", "--lora-target-modules", "lm_head"), {}, "LoRA on lm_head"),
     ],
-    ids=["half-loaded", "sharded sampling", "fast prefill and LoRA on the head"],
+    ids=["half-loaded", "sharded sampling", "fast prefill", "LoRA on the head"],
 )
 def test_only_requests_that_opt_in_are_refused(flags, environment, reason, tmp_path):
-    with serving(checkpoints.granite, tmp_path, *flags, **environment) as server:
+    with serving(
+        checkpoints.llama, tmp_path, *flags, "--enable-scale-out", **environment
+    ) as server:
         for route in ROUTES:
-            for fields in {"decoding": "resdec", "stream": True}, FLAT:
+            for fields in {"decoding": "resdec", "stream": not route.endswith("/batch")}, FLAT:
                 response = server.post(route, request_for(route, **fields))
                 assert response.status_code == 400
                 assert reason in response.json()["error"]["message"]
+        tokens = {"token_ids": [9], "sampling_params": {"extra_args": FLAT["vllm_xargs"]}}
+        assert server.post(TOKEN_ROUTE, tokens | {"stream": True}).status_code == 400
         assert text_from(server, CHAT) == expected(server.model, None)
         assert server.log.count("ResDec is not available") == 1
+        assert ("Batch-sharded sampling enabled" in server.log) is ("-tp" in flags)
 
 
 def test_a_default_that_no_request_could_have_stops_start_up(tmp_path):

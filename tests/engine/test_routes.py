@@ -3,7 +3,7 @@
 import jsonschema
 import pytest
 
-from tests.support.routes import ROUTES, expected, request_for, text_from
+from tests.support.routes import ROUTES, TOKEN_ROUTE, expected, request_for, text_from
 from tests.support.server import CLIENT
 from tests.support.tiny import CHAT, STRONG, tokens_of
 
@@ -33,19 +33,20 @@ def test_each_route_gives_the_oracles_text(roomy, route):
 def test_spellings_that_conflict_get_a_400(roomy, route, decoding, flat):
     response = roomy.post(route, request_for(route, decoding, vllm_xargs=flat, stream=True))
     assert response.status_code == 400
-    assert response.json()["error"]["param"] in ("decoding", "resdec_alpha")
+    assert response.json()["error"]["message"].startswith(("decoding", "resdec_alpha"))
+    assert (response.json().get("type") == "error") is (route == "/v1/messages")
 
 
 def test_a_rendered_request_carries_its_choice_to_the_token_route(roomy):
     rendered = roomy.ask(f"{CHAT}/render", request_for(CHAT, STRONG))
-    answer = tokens_of(roomy.ask("/inference/v1/generate", rendered))
+    answer = tokens_of(roomy.ask(TOKEN_ROUTE, rendered))
     assert roomy.is_changed(rendered["token_ids"], answer, STRONG)
 
     rendered["sampling_params"]["extra_args"]["resdec_window"] = 99
-    assert roomy.post("/inference/v1/generate", rendered | {"stream": True}).status_code == 400
+    assert roomy.post(TOKEN_ROUTE, rendered | {"stream": True}).status_code == 400
 
 
-@pytest.mark.parametrize("route", ["/generative_scoring", "/inference/v1/generate"])
+@pytest.mark.parametrize("route", ["/generative_scoring", TOKEN_ROUTE])
 def test_a_route_that_would_drop_the_field_refuses_it(roomy, route):
     response = roomy.post(route, {"decoding": "resdec"})
     assert response.status_code == 400
@@ -53,7 +54,7 @@ def test_a_route_that_would_drop_the_field_refuses_it(roomy, route):
 
 
 def test_counting_tokens_ignores_it(roomy):
-    assert roomy.ask("/tokenize", request_for(CHAT, "resdec"))["count"] > 0
+    assert roomy.ask("/tokenize", request_for(CHAT, "?"))["count"] > 0
 
 
 @pytest.mark.parametrize("route", sorted(ROUTES.keys() - {"/invocations"}))

@@ -37,7 +37,7 @@ def test_memory_stays_flat(roomy):
     growth = megabytes(roomy) - before
     print(f"{before:.0f} MB grew by {growth:.1f} MB")
     assert finished() == REQUESTS * 0.9
-    # One leaked window of pooled logits for each request would be 70 MB.
-    assert growth < 20
+    # One leaked window of hidden states for each request would be 8.7 MB.
+    assert growth < 6
     assert roomy.metric("vllm:kv_cache_usage_perc") == 0
     roomy.assert_exact(mixed_requests())

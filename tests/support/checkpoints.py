@@ -98,9 +98,13 @@ def phi(folder):
     return save(model, folder)
 
 
+def llama(folder):
+    return save(build(transformers.LlamaConfig(**SHAPE)), folder)
+
+
 def llama_with_fp8_head(folder):
     """A compressed-tensors checkpoint. The model that is returned has the dequantised head."""
-    model = save(build(transformers.LlamaConfig(**SHAPE)), folder)
+    model = llama(folder)
     scale = model.lm_head.weight.abs().amax(dim=1, keepdim=True) / 448
     weight = (model.lm_head.weight / scale).to(torch.float8_e4m3fn)
     model.lm_head.weight.copy_(weight.float() * scale)

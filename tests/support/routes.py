@@ -5,6 +5,7 @@ from tests.support.tiny import CHAT, COMPLETIONS, NAME, expected_text
 MESSAGES = [{"role": "user", "content": "Tell me about the sea."}]
 PROMPT = "user:Tell me about the sea.;assistant:"
 TOKENS = 6
+TOKEN_ROUTE = "/inference/v1/generate"
 _CHAT = {"messages": MESSAGES, "max_tokens": TOKENS}
 
 
