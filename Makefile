@@ -14,7 +14,7 @@ serve: install
 	$(BIN)/resdec serve "$(MODEL)" --port "$(PORT)" $(ARGS)
 
 test: lint
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

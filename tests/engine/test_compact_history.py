@@ -21,6 +21,7 @@ from tests.support.tiny import (
 )
 
 WIDTH = 24
+pytestmark = pytest.mark.xdist_group("compact")
 
 
 @pytest.fixture(scope="module")

@@ -9,6 +9,8 @@ from tests.support.oracle import greedy_tokens
 from tests.support.routes import ROUTES, TOKEN_ROUTE, expected, request_for, text_from
 from tests.support.tiny import CHAT, STRONG, serving, tokens_of
 
+pytestmark = pytest.mark.xdist_group("default")
+
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):

@@ -87,10 +87,12 @@ def test_each_gets_a_200_or_a_400(roomy, route):
 
 @settings(max_examples=60, suppress_health_check=list(HealthCheck))
 @given(flat | values | st.fixed_dictionaries({"decoding": objects | values}))
-@example({"decoding": "resdec", "other": json.loads("[" * 600 + "]" * 600)})
+@example({"decoding": "resdec", "other": "DEEP"})
 def test_the_token_route_which_takes_nested_arguments(roomy, arguments):
     sampling = {"max_tokens": 1, "extra_args": arguments}
-    response = roomy.post(TOKEN_ROUTE, {"token_ids": [9, 8, 7], "sampling_params": sampling})
+    content = json.dumps({"token_ids": [9, 8, 7], "sampling_params": sampling})
+    content = content.replace('"DEEP"', "[" * 600 + "]" * 600)
+    response = CLIENT.post(roomy.url + TOKEN_ROUTE, content=content)
     assert response.status_code in (200, 400), response.text[:500]
 
 

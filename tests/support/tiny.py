@@ -21,7 +21,7 @@ ENGINE_FLAGS = (
     *("--structured-outputs-config", '{"backend": "xgrammar", "disable_any_whitespace": true}'),
     *("--block-size", BLOCK_SIZE, "--max-num-seqs", 4, "--kv-cache-memory-bytes", 50_000_000),
 )
-ENVIRONMENT = {"RESDEC_CPU": "1", "OMP_NUM_THREADS": "1"}
+ENVIRONMENT = {"RESDEC_CPU": "1"}
 CHUNK = 19
 CRAMPED = (
     "--max-num-batched-tokens",
