@@ -18,10 +18,9 @@ from prometheus_client.parser import text_string_to_metric_families
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
 START_SECONDS = 900  # may include a download
+# No connection is ever idle, or the pool could close one that another thread has just been given.
 CLIENT = httpx.Client(
-    timeout=600,
-    headers={"Content-Type": "application/json"},
-    limits=httpx.Limits(max_keepalive_connections=0),
+    timeout=600, headers={"Content-Type": "application/json", "Connection": "close"}
 )
 
 
