@@ -29,8 +29,11 @@ def schedule_of(batch: int, positions: range, device: torch.device) -> Schedule:
     )
 
 
-def step(decoder: Decoder, outputs: Outputs, schedule: Schedule, logits: Tensor) -> Tensor:
+def step(
+    decoder: Decoder, outputs: Outputs, schedule: Schedule, logits: Tensor | None = None
+) -> Tensor:
     """Record a forward pass, and guide `logits`: a float32 copy of each request's last row."""
+    logits = outputs.logits.clone() if logits is None else logits
     decoder.record(outputs, schedule)
     positions = schedule.positions[outputs.logit_tokens]
     decoder.guide(logits, schedule.slots, positions, schedule.host_slots, outputs)

@@ -42,7 +42,7 @@ def caption_choices(model: Any, inputs: Any, widths: list[int], max_tokens: int)
         states = forward.last_hidden_state[0]
         outputs = Outputs(states, head(states[-1:]), torch.tensor([len(states) - 1]))
         schedule = schedule_of(1, range(start, start + len(states)), states.device)
-        rows = [step(each, outputs, schedule, outputs.logits.clone()) for each in decoders]
+        rows = [step(each, outputs, schedule) for each in decoders]
         choices.append(torch.cat([*rows, outputs.logits]).argmax(dim=1))
         if np.isin(int(choices[-1][0]), model.generation_config.eos_token_id):
             break

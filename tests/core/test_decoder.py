@@ -9,6 +9,7 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from benchmarks.batches import step
 from resdec_vllm.core import decoder as decoder_module
 from resdec_vllm.core.decoder import Decoder
 from resdec_vllm.core.history.hidden import HiddenHistory
@@ -16,7 +17,7 @@ from resdec_vllm.core.history.logits import LogitHistory
 from resdec_vllm.core.params import Params
 from resdec_vllm.core.slots import SlotTable
 from tests.support import reference
-from tests.support.batches import forward_pass, history_of, step
+from tests.support.batches import forward_pass, history_of
 
 VOCAB, HIDDEN = 9001, 16
 CHOICES = [None, Params(), Params(1, 0, 16, 512), Params(0.2, 0.5, 1, 2), Params(0.7, 0.01, 3, 40)]

@@ -6,10 +6,11 @@ import pytest
 import torch
 from torch.profiler import profile
 
+from benchmarks.batches import step
 from resdec_vllm.core.decoder import Decoder
 from resdec_vllm.core.params import MAX_CANDIDATES, MAX_WINDOW, Params
 from resdec_vllm.core.slots import SlotTable
-from tests.support.batches import forward_pass, history_of, step
+from tests.support.batches import forward_pass, history_of
 
 LARGEST = Params(window=MAX_WINDOW, candidates=MAX_CANDIDATES)
 

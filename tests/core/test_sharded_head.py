@@ -7,13 +7,14 @@ from dataclasses import asdict
 import torch
 import torch.distributed as dist
 
+from benchmarks.batches import step
 from resdec_vllm.core.decoder import Decoder
 from resdec_vllm.core.heads import LinearHead, ShardedHead
 from resdec_vllm.core.history.hidden import HiddenHistory
 from resdec_vllm.core.params import Params
 from resdec_vllm.core.slots import SlotTable
 from tests.support import reference
-from tests.support.batches import forward_pass, step
+from tests.support.batches import forward_pass
 from tests.support.server import ROOT, output_of
 
 VOCAB, SHARD, HIDDEN, TOKENS = 1000, 512, 16, 20

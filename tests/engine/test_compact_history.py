@@ -11,6 +11,7 @@ from tests.support.tiny import (
     BLOCK_SIZE,
     COMPLETIONS,
     CRAMPED,
+    CROWD,
     SPECULATION,
     STRONG,
     completion,
@@ -46,7 +47,7 @@ def test_start_up_says_that_it_is_approximate(server):
 
 
 def test_when_chunked_preempted_and_speculating(server):
-    bodies = mixed_requests([41, 60, 30, 1, 22, 45], max_tokens=50, distinct=6)
+    bodies = mixed_requests(CROWD, max_tokens=50, distinct=6)
     pairs = zip(bodies, server.ask_at_once(COMPLETIONS, bodies), strict=True)
     assert sum(differs_from_exact(server, *pair) for pair in pairs) >= 2
     assert server.metric("vllm:num_preemptions_total") > 0

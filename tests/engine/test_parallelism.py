@@ -3,7 +3,7 @@
 import json
 
 from tests.support import checkpoints
-from tests.support.tiny import COMPLETIONS, CRAMPED, SPECULATION, mixed_requests, serving
+from tests.support.tiny import COMPLETIONS, CRAMPED, CROWD, SPECULATION, mixed_requests, serving
 
 
 def test_tensor_parallel_with_speculation(tmp_path):
@@ -19,7 +19,7 @@ def test_tensor_parallel_with_speculation(tmp_path):
 
 def test_pipeline_parallel_with_chunking_and_preemption(tmp_path):
     with serving(checkpoints.granite, tmp_path, "--pipeline-parallel-size", 2, *CRAMPED) as server:
-        server.assert_exact(mixed_requests([41, 60, 30, 1, 22, 45], max_tokens=50))
+        server.assert_exact(mixed_requests(CROWD, max_tokens=50))
         [line] = [line for line in server.log.splitlines() if "ResDec is active" in line]
         assert "Worker_PP1" in line
         assert server.metric("vllm:num_preemptions_total") > 0

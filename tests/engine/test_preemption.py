@@ -1,13 +1,13 @@
 import re
 
-from tests.support.tiny import COMPLETIONS, STRONG, completion, mixed_requests, random_prompt
+from tests.support.tiny import COMPLETIONS, CROWD, STRONG, completion, mixed_requests, random_prompt
 
 PREEMPTIONS = "vllm:num_preemptions_total"
 
 
 def test_a_mixed_batch_that_outgrows_the_cache(cramped):
     preemptions = cramped.counting(PREEMPTIONS)
-    cramped.assert_exact(mixed_requests([41, 60, 30, 1, 22, 45], max_tokens=60))
+    cramped.assert_exact(mixed_requests(CROWD, max_tokens=60))
     assert preemptions() > 0
 
 

@@ -6,6 +6,7 @@ from tests.support import checkpoints
 from tests.support.oracle import log_probabilities
 from tests.support.tiny import (
     COMPLETIONS,
+    CROWD,
     STRONG,
     completion,
     mixed_requests,
@@ -29,7 +30,7 @@ def test_accepted_and_rejected_drafts_of_guided_requests(speculating):
 def test_with_chunking_and_preemption_in_a_mixed_batch(speculating):
     accepted = speculating.counting(ACCEPTED)
     preemptions = speculating.counting("vllm:num_preemptions_total")
-    speculating.assert_exact(mixed_requests([41, 60, 30, 1, 22, 45], max_tokens=50, distinct=6))
+    speculating.assert_exact(mixed_requests(CROWD, max_tokens=50, distinct=6))
     assert accepted() > 0
     assert preemptions() > 0
 

@@ -40,12 +40,3 @@ def forward_pass(states, weight, slots, spans, draws=1):
         lengths > draws,
     )
     return Outputs(states, states[tokens] @ weight.T, tokens), schedule
-
-
-def step(decoder, outputs, schedule, logits=None):
-    """The guided logits of a pass with one draw for each request."""
-    logits = outputs.logits.clone() if logits is None else logits
-    decoder.record(outputs, schedule)
-    positions = schedule.positions[outputs.logit_tokens]
-    decoder.guide(logits, schedule.slots, positions, schedule.host_slots, outputs)
-    return logits

@@ -1,7 +1,5 @@
 """Chat requests for a real vision-language model, and the same model in transformers."""
 
-import base64
-import io
 from dataclasses import dataclass
 from functools import cache
 
@@ -10,6 +8,7 @@ from PIL import Image, ImageDraw
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from tests.support.server import ROOT
+from tests.support.vision import messages_of
 
 MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
@@ -36,11 +35,7 @@ class Question:
 
     @property
     def messages(self):
-        png = io.BytesIO()
-        picture(self.picture).save(png, "PNG")
-        url = "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
-        image = {"type": "image_url", "image_url": {"url": url}}
-        return [{"role": "user", "content": [image, {"type": "text", "text": self.text}]}]
+        return messages_of(self.text, [picture(self.picture)])
 
     def body(self, **fields):
         greedy = {"model": MODEL, "temperature": 0, "max_tokens": 20, "return_token_ids": True}

@@ -31,6 +31,8 @@ CRAMPED = (
     "--num-gpu-blocks-override",
     9,
 )
+# With 50 tokens of output each, prompts this long outgrow a cramped cache.
+CROWD = (41, 60, 30, 1, 22, 45)
 DRAFTS = {"method": "ngram_gpu", "num_speculative_tokens": 3, "prompt_lookup_min": 1}
 SPECULATION = ("--speculative-config", json.dumps(DRAFTS))
 STRONG = {"alpha": 0.9, "beta": 0.01, "window": 16, "candidates": 512}
