@@ -8,7 +8,7 @@ UV := .tools/bin/uv
 # uv installs no bytecode, and without a cache every vLLM process compiles its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: serve test lint bench install
+.PHONY: serve test lint bench bench-load gpu install
 
 serve: install
 	$(BIN)/resdec serve "$(MODEL)" --port "$(PORT)" $(ARGS)
@@ -23,6 +23,13 @@ lint: install
 
 bench: install
 	$(BIN)/python benchmarks/step.py $(ARGS)
+
+bench-load: install
+	$(BIN)/python benchmarks/load.py --url "http://127.0.0.1:$(PORT)" $(ARGS)
+
+# Installs nothing: any Python with torch, Triton and NumPy will do.
+gpu:
+	$(PYTHON) benchmarks/gpu.py $(ARGS)
 
 install: .venv/.installed
 

@@ -17,13 +17,16 @@ def decoder_of(batch: int, params: Params, history: History) -> Decoder:
     return Decoder(table, history)
 
 
-def schedule_of(batch: int, positions: range, device: torch.device) -> Schedule:
-    slots = torch.arange(batch + 1, device=device)
+def schedule_of(
+    batch: int, positions: range, device: torch.device, order: np.ndarray | None = None
+) -> Schedule:
+    """Request `i` has slot `order[i]`."""
+    order = np.arange(batch) if order is None else order
     return Schedule(
-        slots[:-1],
-        slots * len(positions),
+        torch.tensor(order, device=device),
+        torch.arange(batch + 1, dtype=torch.int32, device=device) * len(positions),
         torch.tensor(positions, device=device).repeat(batch),
-        np.arange(batch),
+        order,
         np.full(batch, len(positions)),
         np.full(batch, len(positions) > 1),
     )
@@ -35,6 +38,8 @@ def step(
     """Record a forward pass, and guide `logits`: a float32 copy of each request's last row."""
     logits = outputs.logits.clone() if logits is None else logits
     decoder.record(outputs, schedule)
-    positions = schedule.positions[outputs.logit_tokens]
+    positions = schedule.positions
+    if positions.shape != outputs.logit_tokens.shape:
+        positions = positions[outputs.logit_tokens]
     decoder.guide(logits, schedule.slots, positions, schedule.host_slots, outputs)
     return logits

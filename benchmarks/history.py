@@ -8,20 +8,18 @@ import numpy as np
 import torch
 import typer
 from batches import decoder_of, schedule_of, step
+from captions import MODEL, PROMPTS, Captioner
 from rich.console import Console
 from rich.progress import track
 from rich.table import Table
 from scipy.stats import bootstrap
-from transformers import AutoModelForImageTextToText, AutoProcessor
-from transformers.image_utils import load_image
 
 from resdec_vllm.core.heads import LinearHead
 from resdec_vllm.core.history.hidden import HiddenHistory
 from resdec_vllm.core.history.logits import LogitHistory
-from resdec_vllm.core.history.ring import Outputs
+from resdec_vllm.core.history.ring import Capacity, Outputs
 from resdec_vllm.core.params import Params
 
-PROMPT = "Please describe this image in detail."
 CELLS = "{history}", "{changed:.1%}", "{low:.1%} to {high:.1%}"
 
 
@@ -32,8 +30,8 @@ def caption_choices(model: Any, inputs: Any, widths: list[int], max_tokens: int)
     """
     head = model.get_output_embeddings()
     histories = [
-        HiddenHistory(1, LinearHead(head.weight), head.weight),
-        *(LogitHistory(1, head, head.weight, width) for width in widths),
+        HiddenHistory(Capacity(1), LinearHead(head.weight), head.weight),
+        *(LogitHistory(Capacity(1), head, head.weight, width) for width in widths),
     ]
     decoders = [decoder_of(1, Params(), history) for history in histories]
     choices, start = [], 0
@@ -66,7 +64,7 @@ def share_changed(captions: list[np.ndarray], column: int) -> dict[str, float]:
 @torch.inference_mode()
 def main(
     images: Annotated[list[Path], typer.Argument(exists=True, dir_okay=False)],
-    name: Annotated[str, typer.Option("--model")] = "HuggingFaceTB/SmolVLM-256M-Instruct",
+    name: Annotated[str, typer.Option("--model")] = MODEL,
     width: Annotated[list[int], typer.Option(min=2)] = [128, 512, 2048, 8192],  # noqa: B006
     max_tokens: Annotated[int, typer.Option(min=1)] = 64,
     as_json: Annotated[bool, typer.Option("--json", help="Print a list of rows.")] = False,
@@ -74,16 +72,11 @@ def main(
     """Share of greedy steps that differ from exact ResDec's, with a 95% interval over images."""
     if len(images) < 2:
         raise typer.BadParameter("an interval needs at least two images")
-    processor = AutoProcessor.from_pretrained(name, do_image_splitting=False)
-    model = AutoModelForImageTextToText.from_pretrained(name, dtype=torch.float32)
-    content = [{"type": "image"}, {"type": "text", "text": PROMPT}]
-    text = processor.apply_chat_template(
-        [{"role": "user", "content": content}], add_generation_prompt=True
-    )
-    captions = []
-    for path in track(images, console=Console(stderr=True)):
-        inputs = processor(text=text, images=[load_image(str(path))], return_tensors="pt")
-        captions.append(caption_choices(model, inputs, width, max_tokens))
+    captioner = Captioner(name)
+    captions = [
+        caption_choices(captioner.model, captioner.inputs(path, PROMPTS[0]), width, max_tokens)
+        for path in track(images, console=Console(stderr=True))
+    ]
 
     labels = [*(f"top {each} logits" for each in width), "no ResDec"]
     rows = [{"history": label} | share_changed(captions, i) for i, label in enumerate(labels, 1)]

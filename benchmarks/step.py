@@ -1,137 +1,104 @@
 """Time one ResDec step, recording included, beside the one-request-at-a-time baseline."""
 
 import json
-import platform
-import statistics
-import time
-from collections import defaultdict
-from collections.abc import Callable
-from functools import partial
+from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import cases
 import torch
 import typer
-from baseline import OneRequest
-from batches import decoder_of, schedule_of, step
 from rich.console import Console
-from rich.table import Table
-from torch import Tensor
+from rich.progress import track
+from rich.table import Column, Table
+from timing import SLOTS, Row, measure_all
 
-from resdec_vllm.core.decoder import Schedule
-from resdec_vllm.core.heads import LinearHead
-from resdec_vllm.core.history.hidden import HiddenHistory
-from resdec_vllm.core.history.logits import LogitHistory
-from resdec_vllm.core.history.ring import Outputs
-from resdec_vllm.core.params import Params
+from resdec_vllm.core.params import MAX_CANDIDATES, MAX_WINDOW, Params
 
-PARAMS = Params()
-WARM_UP_STEPS = 3
-TARGET_SHAPE = {"batch": 16, "vocab": 151_936, "hidden": 3_584}
-TARGET_SPEED_UP = 3
+PHOTOGRAPH = Path(__file__).parents[1] / "docs/coffee.jpg"
+TIMES = "ours", "baseline", "topk", "copy", "weights"
+SUITES = {"targets": cases.TARGETS, "random": cases.RANDOM, "all": cases.ALL}
 
 
-def random_head(vocab: int, hidden: int, dtype: torch.dtype, device: str) -> Tensor:
-    """Gives logits with a standard deviation of 3 for states of unit variance."""
-    return torch.empty(vocab, hidden, dtype=dtype, device=device).normal_(std=3 / hidden**0.5)
-
-
-def timed(work: Callable[[], Any], device: torch.device) -> tuple[float, Any]:
-    wait = torch.get_device_module(device).synchronize
-    wait()
-    start = time.perf_counter()
-    result = work()
-    wait()
-    return (time.perf_counter() - start) * 1e6, result
-
-
-def measure(weight: Tensor, batch: int, steps: int, width: int | None) -> dict[str, float]:
-    vocab, hidden = weight.shape
-    if width is None:
-        history = HiddenHistory(batch, LinearHead(weight), weight)
-    else:
-        history = LogitHistory(batch, lambda states: states @ weight.T, weight, width)
-    decoder = decoder_of(batch, PARAMS, history)
-
-    def forward(positions: range) -> tuple[Outputs, Schedule]:
-        states = torch.randn(batch * len(positions), hidden).to(weight)
-        tokens = torch.arange(len(states), device=weight.device)
-        outputs = Outputs(states, (states @ weight.T).float(), tokens)
-        return outputs, schedule_of(batch, positions, weight.device)
-
-    def baseline(logits: Tensor) -> list[Tensor]:
-        return [request.step(row) for request, row in zip(requests, logits, strict=True)]
-
-    outputs, schedule = forward(range(PARAMS.window))
-    decoder.record(outputs, schedule)
-    requests = [OneRequest(PARAMS, rows) for rows in outputs.logits.view(batch, -1, vocab)]
-
-    times, same_choice = defaultdict(list), []
-    for position in range(PARAMS.window, PARAMS.window + WARM_UP_STEPS + steps):
-        # New states every step, so that no pool's weight rows are still in the cache.
-        outputs, schedule = forward(range(position, position + 1))
-        contenders = [
-            ("ours", partial(step, decoder, outputs, schedule)),
-            ("baseline", baseline),
-            ("topk", partial(torch.topk, k=PARAMS.candidates)),
-        ]
-        results = {}
-        first = position % len(contenders)
-        for name, contender in contenders[first:] + contenders[:first]:
-            logits = outputs.logits.clone()
-            elapsed, results[name] = timed(partial(contender, logits), weight.device)
-            times[name].append(elapsed)
-        theirs = torch.stack(results["baseline"]).argmax(1)
-        same_choice += (results["ours"].argmax(1) == theirs).tolist()
-
-    medians = {f"{name}_us": statistics.median(t[WARM_UP_STEPS:]) for name, t in times.items()}
-    return {
-        "batch": batch,
-        "vocab": vocab,
-        "hidden": hidden,
-        **medians,
-        "speed_up": medians["baseline_us"] / medians["ours_us"],
-        "same_choice": statistics.mean(same_choice),
-    }
-
-
-def show(rows: list[dict[str, float]], title: str) -> None:
-    table = Table(title=title)
-    for heading in "batch", "ours µs", "baseline µs", "topk µs", "speed-up", "same token", "target":
-        table.add_column(heading, justify="right")
+def show(rows: list[Row], title: str) -> None:
+    figures = (
+        Column(each, justify="right") for each in ("batch", *TIMES, "speed-up", "same token")
+    )
+    table = Table("case", *figures, "target", title=f"Median µs of a step: {title}")
     for row in rows:
-        verdict = "met" if row["speed_up"] >= TARGET_SPEED_UP else "MISSED"
-        table.add_row(
-            str(row["batch"]),
-            *(f"{row[f'{name}_us']:,.0f}" for name in ("ours", "baseline", "topk")),
-            f"{row['speed_up']:.1f}x",
-            f"{row['same_choice']:.1%}",
-            f"{TARGET_SPEED_UP}x {verdict}" if TARGET_SHAPE.items() <= row.items() else "",
+        times = (f"{row[f'{name}_us']:,.0f}" for name in TIMES)
+        shares = f"{row['speed_up']:.1f}x", f"{row['same_choice']:.1%}"
+        table.add_row(row["case"], str(row["batch"]), *times, *shares, row["target"])
+        for stage, elapsed in row.get("stages_us", {}).items():
+            table.add_row(f"  {stage}", "", f"{elapsed:,.0f}", style="dim")
+    console = Console(width=max(Console().width, 132))
+    console.print(table)
+    for row in [row for row in rows if (row["case"], row["history_slots"]) == ("default", SLOTS)][
+        :1
+    ]:
+        console.print(
+            f"History for {SLOTS} requests with --max-window {Params.window}: "
+            f"{row['history_mb']:.1f} MB (target {cases.HISTORY_TARGET_MB})."
         )
-    Console().print(table)
 
 
 @torch.inference_mode()
 def main(
-    batch: Annotated[list[int], typer.Option(min=1, help="Repeat for several.")] = [1, 16, 64],  # noqa: B006
-    vocab: Annotated[int, typer.Option(min=PARAMS.candidates)] = TARGET_SHAPE["vocab"],
-    hidden: Annotated[int, typer.Option(min=1)] = TARGET_SHAPE["hidden"],
-    dtype: Literal["bfloat16", "float16", "float32"] = "bfloat16",
+    suite: Literal["targets", "random", "all"] = "targets",
+    batch: Annotated[list[int] | None, typer.Option(min=1, help="Repeat for several.")] = None,
+    vocab: Annotated[int | None, typer.Option(min=MAX_CANDIDATES)] = None,
+    hidden: Annotated[int | None, typer.Option(min=1)] = None,
+    dtype: Literal["bfloat16", "float16", "float32"] | None = None,
+    logits: Literal["random", "recorded"] | None = None,
+    window: Annotated[int, typer.Option(min=1, max=MAX_WINDOW)] = Params.window,
+    candidates: Annotated[int, typer.Option(min=2, max=MAX_CANDIDATES)] = Params.candidates,
+    history_width: Annotated[int | None, typer.Option(min=2, help="Compact history.")] = None,
+    interface: Literal["step", "unfused step", "guide_logits"] | None = None,
+    image: Annotated[
+        list[Path] | None,
+        typer.Option(exists=True, dir_okay=False, help="To record logits on. Repeat for several."),
+    ] = None,
     device: str = "cuda" if torch.cuda.is_available() else "cpu",
     threads: Annotated[int, typer.Option(min=1)] = 1,
-    steps: Annotated[int, typer.Option(min=1)] = 21,
-    history_width: Annotated[int | None, typer.Option(min=2, help="Compact history.")] = None,
+    steps: Annotated[int, typer.Option(min=1)] = 25,
+    profile: Annotated[bool, typer.Option(help="Time each stage too.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print a list of rows.")] = False,
 ) -> None:
-    """Median times of one step with the default parameters, on a random head of type DTYPE."""
-    torch.manual_seed(0)
+    """Time the cases of SUITE. An option that is given replaces that setting in every case.
+
+    Beside ours and the baseline: `torch.topk` alone, a copy of the logits, and reading as many
+    of the head's weight rows as the pools hold.
+    """
     torch.set_num_threads(threads)
-    weight = random_head(vocab, hidden, getattr(torch, dtype), device)
-    rows = [measure(weight, size, steps, history_width) for size in batch]
+    params = Params(window=window, candidates=candidates)
+    given: dict[str, Any] = {
+        "vocab": vocab,
+        "hidden": hidden,
+        "dtype": dtype,
+        "logits": logits,
+        "params": params != Params() and (params,),
+        "history_width": history_width,
+        "interface": interface,
+    }
+    chosen = [replace(case, **{k: v for k, v in given.items() if v}) for case in SUITES[suite]]
+    if batch:
+        chosen = [replace(case, batch=size) for case in chosen if case.batch == 1 for size in batch]
+    chosen = list(dict.fromkeys(chosen))
+
+    recording = None
+    if any(case.logits == "recorded" for case in chosen):
+        from captions import MODEL, Captioner
+
+        recording = Captioner(MODEL).record(image or [PHOTOGRAPH])
+    measured = measure_all(chosen, device, steps, recording, profile)
+    rows = list(
+        track(measured, total=len(chosen), console=Console(stderr=True), auto_refresh=False)
+    )
     if as_json:
         print(json.dumps(rows, indent=2))
     else:
-        where = torch.cuda.get_device_name(device) if weight.is_cuda else platform.machine()
-        show(rows, f"vocabulary {vocab:,}, hidden {hidden:,}, {dtype}, {where}, threads {threads}")
+        where = f"CPU, threads {threads}" if device == "cpu" else torch.cuda.get_device_name(device)
+        show(rows, f"{where}, torch {torch.__version__}")
 
 
 if __name__ == "__main__":

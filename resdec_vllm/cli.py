@@ -46,6 +46,21 @@ def serve(
             help=f"With --history logits: logits kept for a position ({settings.Settings.width}).",
         ),
     ] = None,
+    max_window: Annotated[
+        str | None,
+        typer.Option(
+            envvar=settings.WINDOW_LIMIT,
+            metavar="INTEGER",
+            help=f"The longest window served ({settings.Settings.max_window}); sizes the history.",
+        ),
+    ] = None,
+    fusion: Annotated[
+        str | None,
+        typer.Option(
+            envvar=settings.FUSION,
+            help="on (default) compiles the step at start-up; off starts sooner and runs slower.",
+        ),
+    ] = None,
 ) -> None:
     """Run `vllm serve` on 127.0.0.1 with usage reporting off; on the CPU if there is no GPU.
 
@@ -66,6 +81,8 @@ def serve(
         settings.DEFAULT_DECODING: default_decoding,
         settings.HISTORY: history,
         settings.HISTORY_WIDTH: history_width,
+        settings.WINDOW_LIMIT: max_window,
+        settings.FUSION: fusion,
     }
     environment |= {name: value for name, value in options.items() if value is not None}
     try:

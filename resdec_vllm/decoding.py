@@ -34,8 +34,12 @@ class DecodingError(ValueError):
         self.field = field
 
 
+def _span(kind: str, low: int, high: int) -> str:
+    return f"{kind} from {low} to {high}"
+
+
 def _ranged(default: float, kind: str, low: int, high: int) -> Any:
-    return Field(default, ge=low, le=high, description=f"{kind} from {low} to {high}")
+    return Field(default, ge=low, le=high, description=_span(kind, low, high))
 
 
 class _Choice(BaseModel):
@@ -48,8 +52,10 @@ class _Choice(BaseModel):
     candidates: int = _ranged(Params.candidates, "an integer", MIN_CANDIDATES, MAX_CANDIDATES)
 
 
-def json_schema() -> dict[str, Any]:
+def json_schema(max_window: int) -> dict[str, Any]:
     options: dict[str, Any] = _Choice.model_json_schema() | {"title": "DecodingOptions"}
+    window = options["properties"]["window"]
+    window |= {"maximum": max_window, "description": _span("an integer", MIN_WINDOW, max_window)}
     names = {"type": "string", "enum": options["properties"]["method"]["enum"]}
     return {
         "title": "Decoding",

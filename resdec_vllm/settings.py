@@ -4,15 +4,17 @@ import json
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, Literal
 
-from resdec_vllm.core.params import MAX_CANDIDATES, MIN_CANDIDATES, Params
+from resdec_vllm.core.params import MAX_CANDIDATES, MAX_WINDOW, MIN_CANDIDATES, Params
 from resdec_vllm.decoding import parse_field
 
 DEFAULT_DECODING = "RESDEC_DEFAULT_DECODING"
 HISTORY = "RESDEC_HISTORY"
 HISTORY_WIDTH = "RESDEC_HISTORY_WIDTH"
+WINDOW_LIMIT = "RESDEC_MAX_WINDOW"
+FUSION = "RESDEC_FUSION"
 MAX_WIDTH = 8192
 
 
@@ -27,6 +29,8 @@ class Settings:
     default_decoding: Params | None = None
     history: Literal["hidden", "logits"] = "hidden"
     width: int = MAX_CANDIDATES
+    max_window: int = MAX_WINDOW
+    fusion: Literal["on", "off"] = "on"
 
 
 @cache
@@ -46,6 +50,8 @@ def read_settings(environment: Mapping[str, str]) -> Settings:
     settings = Settings(**values)
     if "width" in values and settings.history != "logits":
         raise SettingsError(HISTORY_WIDTH, 'only the history "logits" has a width')
+    if (default := settings.default_decoding) and default.window > settings.max_window:
+        raise SettingsError(WINDOW_LIMIT, f"is below the default's window of {default.window}")
     return settings
 
 
@@ -56,22 +62,23 @@ def _decoding(text: str) -> Params | None:
         raise ValueError(f"is not valid JSON: {error}") from None
 
 
-def _history(text: str) -> str:
-    if text not in ("hidden", "logits"):
-        raise ValueError(f'must be "hidden" or "logits", got {json.dumps(text)}')
+def _either(first: str, second: str, text: str) -> str:
+    if text not in (first, second):
+        raise ValueError(f'must be "{first}" or "{second}", got {json.dumps(text)}')
     return text
 
 
-def _width(text: str) -> int:
-    if not (text.isdecimal() and MIN_CANDIDATES <= int(text) <= MAX_WIDTH):
-        raise ValueError(
-            f"must be an integer from {MIN_CANDIDATES} to {MAX_WIDTH}, got {json.dumps(text)}"
-        )
+def _integer(low: int, high: int, text: str) -> int:
+    if not (text.isdecimal() and low <= int(text) <= high):
+        raise ValueError(f"must be an integer from {low} to {high}, got {json.dumps(text)}")
     return int(text)
 
 
 _VARIABLES: dict[str, tuple[str, Callable[[str], Any]]] = {
     DEFAULT_DECODING: ("default_decoding", _decoding),
-    HISTORY: ("history", _history),
-    HISTORY_WIDTH: ("width", _width),
+    HISTORY: ("history", partial(_either, "hidden", "logits")),
+    HISTORY_WIDTH: ("width", partial(_integer, MIN_CANDIDATES, MAX_WIDTH)),
+    # No lower than the default window, so that plain "resdec" works on every server.
+    WINDOW_LIMIT: ("max_window", partial(_integer, Params.window, MAX_WINDOW)),
+    FUSION: ("fusion", partial(_either, "on", "off")),
 }

@@ -1,10 +1,11 @@
 """ResDec for a changing batch of requests: record every forward pass, guide every draw.
 
-Nothing here reads a value back from the device. Sizes come from what the host already knows,
-as upper bounds where it does not know exactly.
+Nothing here reads a value back from a GPU. Sizes come from what the host already knows, as upper
+bounds where it does not know exactly.
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +13,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from resdec_vllm.core import pool, step
+from resdec_vllm.core import plan, pool, step
+from resdec_vllm.core.history import ring
 from resdec_vllm.core.history.ring import History, Outputs
-from resdec_vllm.core.params import MAX_CANDIDATES, MAX_WINDOW
-from resdec_vllm.core.slots import Demand, HostIndex, SlotTable
+from resdec_vllm.core.slots import HostIndex, SlotTable
+from resdec_vllm.core.stages import Run, plainly
 
-# Bounds the step's temporaries in a very large batch.
-ROWS_PER_PASS = 64
+# From a pass's pool keys and places, to its token ids and their guided logits.
+GuidePools = Callable[[Tensor, Tensor, int, Outputs], tuple[Tensor, Tensor]]
 
 
 class Schedule(NamedTuple):
@@ -33,42 +35,52 @@ class Schedule(NamedTuple):
 
 
 class Decoder:
-    def __init__(self, table: SlotTable, history: History) -> None:
-        self._table, self._history = table, history
+    """A row whose head is one token draws it whatever its logit, so that logit is not shifted.
+
+    `shifts_lone_tokens` is for a caller that shows the logits themselves.
+    """
+
+    def __init__(self, table: SlotTable, history: History, shifts_lone_tokens: bool = False):
+        self.table, self.history = table, history
+        self._shifts_lone_tokens = shifts_lone_tokens
+        self._ages = {
+            count: torch.arange(count - 1, -1, -1, device=history.device)
+            for count in plan.POSITIONS
+        }
+        self._writes: list[plan.Write] = []
+        self._passes: list[plan.Pass] = []
+        self._writes_for: object = None
+        self._passes_for: object = None
+        # What `fusion` replaces.
+        self.run: Run = plainly
+        self.rows_per_pass = plan.plain_rows(history.device)
+        self.replay: GuidePools | None = None
 
     def working_bytes(self, vocab: int) -> int:
         """No less than the temporaries of any step: a full batch, the largest window and pool."""
-        all_rows = len(self._table) * self._history.rows_per_request
-        rows = min(all_rows, ROWS_PER_PASS)
-        current = rows * vocab * torch.float32.itemsize
-        ranking = pool.working_bytes(rows, vocab, MAX_CANDIDATES)
-        guiding = step.working_bytes(rows, MAX_WINDOW + 1, MAX_CANDIDATES)
-        # Ids and values, pass by pass and then joined.
-        results = 2 * all_rows * MAX_CANDIDATES * (torch.int64.itemsize + torch.float32.itemsize)
-        guide = current + max(ranking, guiding + self._history.read_bytes(rows)) + results
-        return max(guide, self._history.write_bytes())
+        history = self.history
+        positions, candidates = plan.sizes_up_to(history.window)[-1]
+        rows = min(len(self.table) * history.rows_per_request, plan.plain_rows(history.device))
+        rows = max(rows, history.rows_per_request)
+        ranking = pool.working_bytes(rows, vocab, candidates)
+        reading = history.read_bytes(rows * positions, fused=self.run is not plainly)
+        guiding = step.working_bytes(rows, positions, candidates) + reading
+        return max(ranking, guiding, history.write_bytes())
 
     def record(self, outputs: Outputs, schedule: Schedule) -> None:
         """Keep each opted-in request's newest positions."""
-        history = self._history
-        opted_in = self._table.opted_in_on_host(schedule.host_slots)
-        if not opted_in.any():
-            return
-        if (new_occupants := self._table.upload()) is not None:
-            history.forget(new_occupants)
-
-        if schedule.host_lengths.max() == 1:
-            slots = schedule.slots
-            wanted = None if opted_in.all() else self._table.opted_in(slots)
-        else:
-            slots, from_end = _owners(schedule, len(outputs.states))
-            wanted = self._table.opted_in(slots) & (from_end > 0) & (from_end <= history.length)
-        most = int(np.minimum(schedule.host_lengths[opted_in], history.length).sum())
-        tokens = None if wanted is None else _indices_of(wanted, most)
-        in_prompt = bool(schedule.host_in_prompt[opted_in].any())
-        for part in _pieces(most, history.tokens_per_write):
-            kept = part if tokens is None else tokens[part]
-            history.write(slots[kept], schedule.positions[kept], outputs, kept, in_prompt)
+        table, history = self.table, self.history
+        slots, starts, positions, host_slots, lengths, prompts = schedule
+        # Most steps have the batch of the one before.
+        batch = table.version, host_slots.tobytes(), lengths.tobytes(), prompts.tobytes()
+        if batch != self._writes_for:
+            self._writes = plan.plan_writes(table, history, host_slots, lengths, prompts)
+            self._writes_for = batch
+            if self._writes and (newly_taken := table.upload()) is not None:
+                history.forget(newly_taken)
+        for picks, in_prompt in self._writes:
+            tokens, cells = self.run(ring.claim, picks, slots, starts, positions, history.tags)
+            history.store(cells, outputs, tokens, in_prompt, self.run)
 
     def guide(
         self,
@@ -82,51 +94,63 @@ class Decoder:
 
         `slots` and `positions` have an entry for each row, `host_slots` for each request.
         """
-        demand = self._table.demand(host_slots)
-        if demand is None:
-            return
-        others = len(host_slots) - demand.requests
-        rows = None
-        if others:
-            most = min(len(logits) - others, demand.requests * self._history.rows_per_request)
-            rows = _indices_of(self._table.opted_in(slots), most)
-            slots, positions = slots[rows], positions[rows]
+        run, drafts = self.run, logits.shape[0] - len(host_slots)
+        rows_each = self.history.rows_per_request if drafts else 1
+        batch = self.table.version, host_slots.tobytes(), rows_each, self.rows_per_pass
+        if batch != self._passes_for:
+            self._passes = plan.plan_passes(self.table, host_slots, self.rows_per_pass, rows_each)
+            self._passes_for = batch
+        for rows, their_slots, size in self._passes:
+            if drafts:
+                rows = _rows_of(their_slots, slots, min(len(rows) + drafts, len(rows) * rows_each))
+            keys = pool.top_keys(logits, rows, size.candidates, run)
+            places = run(places_of, rows, slots, positions)
+            ids, guided = (self.replay or self.guide_pools)(keys, places, size.positions, outputs)
+            run(keep_only, logits, rows, ids, guided)
 
-        passes = []
-        for part in _pieces(len(slots), ROWS_PER_PASS):
-            current = logits[part] if rows is None else logits.index_select(0, rows[part])
-            passes.append(self._guided_pool(current, slots[part], positions[part], demand, outputs))
-            del current  # before the next pass makes its own
-        ids, guided = (torch.cat(parts) for parts in zip(*passes, strict=True))
-
-        # Written last, because `rows` may name a row twice.
-        if rows is None:
-            logits.fill_(-math.inf).scatter_(1, ids, guided)
-        else:
-            logits.index_fill_(0, rows, -math.inf).index_put_((rows[:, None], ids), guided)
-
-    def _guided_pool(
-        self, current: Tensor, slots: Tensor, positions: Tensor, demand: Demand, outputs: Outputs
+    def guide_pools(
+        self, keys: Tensor, places: Tensor, positions: int, outputs: Outputs
     ) -> tuple[Tensor, Tensor]:
-        ids = pool.top_tokens(current, demand.candidates)
-        raw, recorded = self._history.read(slots, positions, demand.window, ids, outputs)
-        params = self._table.row_params(slots)
-        return ids, step.guide_pool(current.gather(1, ids), raw, recorded, params)
+        """The part of a pass that no longer needs whole rows of logits."""
+        run, history = self.run, self.history
+        ids, current, params, cells, recorded, wanted, needed = run(
+            prepare,
+            keys,
+            places,
+            self._ages[positions],
+            self.table.on_device,
+            history.tags,
+            self._shifts_lone_tokens,
+        )
+        raw = history.read(cells, wanted, needed, outputs, run)
+        return ids, run(step.guide_pool, current, raw, recorded, params)
 
 
-def _pieces(count: int, size: int) -> list[slice]:
-    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+def places_of(rows: Tensor, slots: Tensor, positions: Tensor) -> Tensor:
+    return torch.stack([slots[rows].long(), positions[rows].long()], dim=1)
 
 
-def _owners(schedule: Schedule, tokens: int) -> tuple[Tensor, Tensor]:
-    """Each token's slot, and its place from its request's end: 1 is the last, below 1 padding."""
-    ends = schedule.starts[1 : len(schedule.host_slots) + 1]
-    token = torch.arange(tokens, dtype=ends.dtype, device=ends.device)
-    request = torch.searchsorted(ends, token, right=True).clamp_max(len(ends) - 1)
-    return schedule.slots[request], ends[request] - token
+def prepare(
+    keys: Tensor, places: Tensor, ages: Tensor, table: Tensor, tags: Tensor, always: bool
+) -> tuple[Tensor, ...]:
+    """Each row's pool and parameters, and what it needs from the history."""
+    ids, current = pool.unpack(keys)
+    slots, positions = places.unbind(1)
+    params = table[slots]
+    cells, recorded = ring.find(slots, positions[:, None] - ages, tags)
+    needed = step.has_a_choice(current, params) | always
+    # Where a row cannot be left out, it asks for one token many times, which a cache then holds.
+    wanted = ids.where(needed[:, None], 0)
+    return ids, current, params, cells, recorded & needed[:, None], wanted, needed
 
 
-def _indices_of(mask: Tensor, count: int) -> Tensor:
-    """`count` indices of true entries; the first is repeated if there are fewer."""
+def keep_only(logits: Tensor, rows: Tensor, ids: Tensor, guided: Tensor) -> None:
+    logits.index_fill_(0, rows, -math.inf)
+    logits.index_put_((rows[:, None], ids), guided)
+
+
+def _rows_of(wanted: Tensor, slots: Tensor, count: int) -> Tensor:
+    """`count` rows whose slot is one of `wanted`; the first is repeated if there are fewer."""
+    mask = (slots[:, None] == wanted).any(dim=1)
     found = torch.nonzero_static(mask, size=count, fill_value=0).squeeze(1)
     return found.maximum(found[:1])

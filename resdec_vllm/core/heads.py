@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from resdec_vllm.core.params import MAX_CANDIDATES
+from resdec_vllm.core.stages import Run, plainly
 
 # Heads work through a batch in pieces of about this size, whatever the batch's size.
 WORKSPACE_BYTES = 64 * 2**20
@@ -16,13 +17,12 @@ CPU_WORKSPACE_BYTES = 4 * 2**20
 
 class Head(Protocol):
     description: str
-    workspace_bytes: int
 
-    def working_bytes(self, states: int) -> int:
-        """No less than the temporaries of projecting that many states, the result aside."""
+    def working_bytes(self, cells: int, state_bytes: int, fused: bool) -> int:
+        """No less than the temporaries of projecting that many cells, the result aside."""
 
-    def project(self, states: Tensor, ids: Tensor) -> Tensor:
-        """Float32 logits [rows, positions, tokens] of `ids` [rows, tokens] at `states`."""
+    def project(self, states: Tensor, cells: Tensor, ids: Tensor, run: Run) -> Tensor:
+        """Float32 logits [rows, positions, tokens] of `ids` [rows, tokens] at `states[cells]`."""
 
 
 class LinearHead:
@@ -45,34 +45,51 @@ class LinearHead:
         self._weight, self._bias = weight, bias
         self._soft_cap, self._scale = soft_cap, scale
         self._dtype = dtype or weight.dtype
-        budget = CPU_WORKSPACE_BYTES if weight.is_cpu else WORKSPACE_BYTES
-        capacity = max(budget // weight[0].nbytes, MAX_CANDIDATES)
-        self._workspace = weight.new_empty(capacity, weight.shape[1])
-        self.workspace_bytes = self._workspace.nbytes
 
-    def working_bytes(self, states: int) -> int:
-        if self._dtype == self._weight.dtype:
+    def working_bytes(self, cells: int, state_bytes: int, fused: bool) -> int:
+        if fused:
             return 0
-        converted = len(self._workspace) + states
-        return converted * self._weight.shape[1] * self._dtype.itemsize
+        converted = (
+            self._dtype != self._weight.dtype and self._weight.shape[1] * self._dtype.itemsize
+        )
+        return (_rows_per_piece(self._weight) + cells) * (state_bytes + converted)
 
-    def project(self, states: Tensor, ids: Tensor) -> Tensor:
-        rows = len(self._workspace) // ids.shape[1]
-        pieces = zip(states.split(rows), ids.split(rows), strict=True)
-        logits = torch.cat([self._multiply(*piece) for piece in pieces])
+    def project(self, states: Tensor, cells: Tensor, ids: Tensor, run: Run) -> Tensor:
+        logits = run(gather_dot, self._weight, self._bias, states, cells, ids, self._dtype)
+        if self._soft_cap is None and self._scale == 1.0:
+            return logits
+        logits = logits.to(self._dtype)
         if self._soft_cap is not None:
             logits.div_(self._soft_cap).tanh_().mul_(self._soft_cap)
-        if self._scale != 1.0:
-            logits.mul_(self._scale)
-        return logits.float()
+        return logits.mul_(self._scale).float()
 
-    def _multiply(self, states: Tensor, ids: Tensor) -> Tensor:
-        gathered = self._workspace[: ids.numel()]
-        torch.index_select(self._weight, 0, ids.flatten(), out=gathered)
-        states, weights = states.to(self._dtype), gathered.view(*ids.shape, -1).to(self._dtype).mT
-        if self._bias is None:
-            return states.bmm(weights)
-        return self._bias[ids][:, None].to(self._dtype).baddbmm(states, weights)
+
+def gather_dot(
+    weight: Tensor,
+    bias: Tensor | None,
+    states: Tensor,
+    cells: Tensor,
+    ids: Tensor,
+    dtype: torch.dtype,
+) -> Tensor:
+    """`states[cells] @ weight[ids].mT + bias[ids]`, rounded to `dtype` and held in float32."""
+    rows = min(len(ids), _rows_per_piece(weight) // ids.shape[1])
+    workspace = weight.new_empty(rows * ids.shape[1], weight.shape[1])
+
+    def multiply(cells: Tensor, ids: Tensor) -> Tensor:
+        gathered = torch.index_select(weight, 0, ids.flatten(), out=workspace[: ids.numel()])
+        left = states.index_select(0, cells.flatten()).unflatten(0, cells.shape).to(dtype)
+        right = gathered.unflatten(0, ids.shape).to(dtype).mT
+        return (
+            left.bmm(right) if bias is None else bias[ids][:, None].to(dtype).baddbmm(left, right)
+        )
+
+    return torch.cat(list(map(multiply, cells.split(rows), ids.split(rows)))).float()
+
+
+def _rows_per_piece(weight: Tensor) -> int:
+    budget = CPU_WORKSPACE_BYTES if weight.is_cpu else WORKSPACE_BYTES
+    return max(budget // (weight.shape[1] * weight.itemsize), MAX_CANDIDATES)
 
 
 class ShardedHead:
@@ -81,14 +98,13 @@ class ShardedHead:
     def __init__(self, shard: Head, owned: range, all_reduce: Callable[[Tensor], Tensor]) -> None:
         self._shard, self._owned, self._all_reduce = shard, owned, all_reduce
         self.description = f"sharded {shard.description}"
-        self.workspace_bytes = shard.workspace_bytes
 
-    def working_bytes(self, states: int) -> int:
-        return self._shard.working_bytes(states)
+    def working_bytes(self, cells: int, state_bytes: int, fused: bool) -> int:
+        return self._shard.working_bytes(cells, state_bytes, fused)
 
-    def project(self, states: Tensor, ids: Tensor) -> Tensor:
+    def project(self, states: Tensor, cells: Tensor, ids: Tensor, run: Run) -> Tensor:
         mine = (ids >= self._owned.start) & (ids < self._owned.stop)
-        logits = self._shard.project(states, (ids - self._owned.start).where(mine, 0))
+        logits = self._shard.project(states, cells, (ids - self._owned.start).where(mine, 0), run)
         return self._all_reduce(logits.where(mine[:, None], 0.0))
 
 
@@ -96,24 +112,23 @@ class OpaqueHead:
     """Exact for any head, at the price of whole logit rows for every past position."""
 
     description = "opaque (slower: whole logit rows)"
-    workspace_bytes = 0
 
     def __init__(self, compute_logits: Callable[[Tensor], Tensor], vocab: int) -> None:
         self._compute_logits, self._vocab = compute_logits, vocab
         self._states_per_call = max(1, WORKSPACE_BYTES // (vocab * torch.float32.itemsize))
 
-    def working_bytes(self, states: int) -> int:
-        return whole_rows_bytes(min(states, self._states_per_call), self._vocab)
+    def working_bytes(self, cells: int, state_bytes: int, fused: bool) -> int:
+        states = min(cells, self._states_per_call)
+        return states * state_bytes + whole_rows_bytes(states, self._vocab)
 
-    def project(self, states: Tensor, ids: Tensor) -> Tensor:
-        rows, positions = states.shape[:2]
+    def project(self, states: Tensor, cells: Tensor, ids: Tensor, run: Run) -> Tensor:
         pieces = zip(
-            states.flatten(0, 1).split(self._states_per_call),
-            ids.repeat_interleave(positions, dim=0).split(self._states_per_call),
+            cells.flatten().split(self._states_per_call),
+            ids.repeat_interleave(cells.shape[1], dim=0).split(self._states_per_call),
             strict=True,
         )
-        logits = [self._compute_logits(some).gather(1, their_ids) for some, their_ids in pieces]
-        return torch.cat(logits).view(rows, positions, -1).float()
+        logits = [self._compute_logits(states[some]).gather(1, theirs) for some, theirs in pieces]
+        return torch.cat(logits).view(*cells.shape, -1).float()
 
 
 def whole_rows_bytes(rows: int, vocab: int) -> int:
@@ -126,12 +141,16 @@ def reproduces(head: Head, compute_logits: Callable[[Tensor], Tensor], like: Ten
     noise = torch.randn(4, like.shape[1], generator=torch.Generator().manual_seed(0))
     noise = noise.to(like)
     ids = torch.arange(compute_logits(noise.clone()).shape[1], device=like.device)
+
+    def project(states: Tensor, ids: Tensor) -> Tensor:
+        cells = torch.arange(len(states), device=like.device)
+        return head.project(states, cells[None], ids[None], plainly)[0]
+
     # Small logits show a bias, and large ones a cap, so aim for both whatever the weights' size.
-    unit, zero = head.project(torch.stack([noise, 0 * noise]), ids[:MAX_CANDIDATES].expand(2, -1))
+    unit, zero = (project(each, ids[:MAX_CANDIDATES]) for each in (noise, 0 * noise))
     states = noise * (noise.new_tensor([[0.1], [3], [10], [100]]) / (unit - zero).std())
     expected = compute_logits(states.clone())
-    pieces = [head.project(states[None], some[None])[0] for some in ids.split(MAX_CANDIDATES)]
-    found = torch.cat(pieces, dim=1)
+    found = torch.cat([project(states, some) for some in ids.split(MAX_CANDIDATES)], dim=1)
     # Sums taken in another order differ by a rounding or two of the head's type.
     tolerance = max(2 * torch.finfo(expected.dtype).eps, 1e-4)
     magnitude = found.abs() + found.abs().mean(dim=1, keepdim=True)

@@ -1,49 +1,86 @@
-"""The pool: an exact top-k whose ties go to the lower token id."""
+"""The pool: an exact top-k whose ties go to the lower token id.
 
-import math
+`topk` orders ties as it likes, so each logit is packed with its id into an int64 key. No two keys
+of a row are equal, and the best token has the smallest. NaN ranks above +inf.
+"""
 
 import torch
 from torch import Tensor
 
-BLOCK = 64
+from resdec_vllm.core.stages import Run, plainly
+
+BLOCK = 32
+_SIGN, _INFINITY = -(2**31), 0x7F800000  # in a float32
 
 
-def top_tokens(logits: Tensor, count: int) -> Tensor:
-    """Ids of each float32 row's `count` highest entries, best first. NaN ranks as +inf.
+def top_keys(logits: Tensor, rows: Tensor | None, count: int, run: Run = plainly) -> Tensor:
+    """Keys of the `count` best tokens in each of `rows` (None for all), best first.
 
     The best `count` tokens lie in the best `count` blocks, so only those blocks are ranked.
     """
-    rows, vocab = logits.shape
-    device = logits.device
-    blocks = vocab // BLOCK
-    if blocks <= count:
-        return _rank(logits, torch.arange(vocab, device=device), min(count, vocab))
+    best_blocks = run(smallest, run(block_keys, logits, rows), count)
+    return run(smallest, run(token_keys, logits, rows, best_blocks), count)
 
-    covered = blocks * BLOCK
-    blocked = logits[:, :covered].unflatten(1, (blocks, BLOCK))
-    best_blocks = _rank(blocked.amax(dim=2), torch.arange(blocks, device=device), count)
-    values = blocked[torch.arange(rows, device=device)[:, None], best_blocks].flatten(1)
-    ids = (best_blocks[:, :, None] * BLOCK + torch.arange(BLOCK, device=device)).flatten(1)
-    if covered < vocab:
-        values = torch.cat([values, logits[:, covered:]], dim=1)
-        ids = torch.cat([ids, torch.arange(covered, vocab, device=device).expand(rows, -1)], dim=1)
-    return ids.gather(1, _rank(values, ids, count))
+
+def unpack(keys: Tensor) -> tuple[Tensor, Tensor]:
+    """The token ids and float32 logits."""
+    negated = (keys >> 32).int()
+    magnitude = negated.abs().view(torch.float32)
+    return _ids(keys), magnitude.where(negated <= 0, -magnitude)
 
 
 def working_bytes(rows: int, vocab: int, count: int) -> int:
-    """No less than the temporaries of `top_tokens`."""
-    # Ranking an entry takes a copy and a key. One gathered from a block has a value and an id too.
-    if vocab // BLOCK <= count:
-        return (rows * 16 + 8) * (vocab + count)
-    return rows * (count + 2) * BLOCK * 28
+    """No less than the temporaries of `top_keys`."""
+    copy = rows * vocab * torch.float32.itemsize
+    # An entry that is ranked has a value, an id and a key, and copies on the way to each.
+    ranked = rows * min(vocab, (count + 1) * BLOCK) * 36
+    return max(copy + rows * (vocab // BLOCK) * 36, ranked)
 
 
-def _rank(values: Tensor, ids: Tensor, count: int) -> Tensor:
-    """Columns of the highest values. `topk` orders ties as it likes, so it gets keys with none."""
-    # Adding zero turns -0.0 into 0.0, which it must tie with.
-    canonical = values.nan_to_num(math.inf, math.inf, -math.inf).add_(0.0)
-    bits = canonical.view(torch.int32)
-    # A negative float's bits grow as it falls; flipping them makes integer order float order.
-    bits ^= (bits >> 31).bitwise_and_(0x7FFFFFFF)
-    keys = bits.long().bitwise_left_shift_(32).sub_(ids)
-    return keys.topk(count, dim=1).indices
+def block_keys(logits: Tensor, rows: Tensor | None) -> Tensor:
+    blocks = _blocks(logits if rows is None else logits.index_select(0, rows))
+    return _pack(blocks.amax(dim=2), torch.arange(blocks.shape[1], device=logits.device))
+
+
+def token_keys(logits: Tensor, rows: Tensor | None, best_blocks: Tensor) -> Tensor:
+    """Keys of the tokens in those blocks, and of any after the last whole block."""
+    device, vocab = logits.device, logits.shape[1]
+    if rows is None:
+        rows = torch.arange(len(logits), device=device)
+    blocks = _ids(best_blocks)
+    ids = blocks[:, :, None] * BLOCK + torch.arange(BLOCK, device=device)
+    keys = _pack(_blocks(logits)[rows[:, None], blocks], ids).flatten(1)
+    if rest := vocab % BLOCK:
+        last = _pack(logits[rows, -rest:], torch.arange(vocab - rest, vocab, device=device))
+        return torch.cat([keys, last], dim=1)
+    return keys
+
+
+def smallest(keys: Tensor, count: int) -> Tensor:
+    """Each row's `count` smallest keys, or all, in order. It may reorder `keys`."""
+    count = min(count, keys.shape[1])
+    if not keys.is_cpu or not count:
+        return keys.topk(count, dim=1, largest=False).values
+    # NumPy selects with vector instructions, five times as fast as torch does on a CPU.
+    array = keys.numpy()
+    array.partition(count - 1)
+    best = array[:, :count].copy()
+    best.sort()
+    return torch.from_numpy(best)
+
+
+def _blocks(logits: Tensor) -> Tensor:
+    count = logits.shape[1] // BLOCK
+    return torch.unflatten(logits[:, : count * BLOCK], 1, (count, BLOCK))
+
+
+def _pack(logits: Tensor, ids: Tensor) -> Tensor:
+    """A float's bits are a sign and a magnitude. Every NaN becomes one, and -0.0 becomes 0.0."""
+    bits = logits.float().view(torch.int32)
+    magnitude = (bits & ~_SIGN).clamp_max_(_INFINITY + 1)
+    negative = bits <= (_SIGN | _INFINITY)
+    return magnitude.where(negative, -magnitude).long().bitwise_left_shift_(32).add_(ids)
+
+
+def _ids(keys: Tensor) -> Tensor:
+    return keys & 0xFFFFFFFF

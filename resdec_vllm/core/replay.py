@@ -6,8 +6,8 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from resdec_vllm.core.params import MIN_CANDIDATES, Params, RowParams
-from resdec_vllm.core.pool import top_tokens
+from resdec_vllm.core.params import MIN_CANDIDATES, Params
+from resdec_vllm.core.pool import top_keys, unpack
 from resdec_vllm.core.step import guide_pool
 
 
@@ -39,14 +39,10 @@ def guide_logits(
     )
 
     recent = logits[..., -params.window - 1 :, :]
-    current = recent[..., -1, :].reshape(-1, vocab).float()
-    ids = top_tokens(current, params.candidates)
+    last = recent[..., -1, :].reshape(-1, vocab)
+    ids, current = unpack(top_keys(last, None, params.candidates))
     index = ids.view(*batch, 1, ids.shape[1]).expand(*recent.shape[:-1], -1)
     raw = recent.gather(-1, index).reshape(-1, *index.shape[-2:]).float()
-    guided = guide_pool(
-        current.gather(1, ids),
-        raw,
-        raw.new_ones(raw.shape[:2], dtype=torch.bool),
-        RowParams.from_table(raw.new_tensor([params.as_row()])),
-    )
-    return torch.full_like(current, -math.inf).scatter_(1, ids, guided).reshape(*batch, vocab)
+    recorded = raw.new_ones(raw.shape[:2], dtype=torch.bool)
+    guided = guide_pool(current, raw, recorded, raw.new_tensor([params.as_row()]))
+    return guided.new_full(last.shape, -math.inf).scatter_(1, ids, guided).view(*batch, vocab)

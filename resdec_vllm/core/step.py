@@ -10,19 +10,16 @@ from resdec_vllm.core.params import RowParams
 _FLOAT32 = torch.finfo(torch.float32)
 
 
-def guide_pool(current: Tensor, raw: Tensor, recorded: Tensor, params: RowParams) -> Tensor:
+def guide_pool(current: Tensor, raw: Tensor, recorded: Tensor, table: Tensor) -> Tensor:
     """The guided logits of each row's best tokens, [rows, tokens].
 
     current:  [rows, tokens], best first. A row's pool is the first `candidates` finite ones.
     raw:      [rows, positions, tokens], the model's own logits, ending at the current position.
     recorded: [rows, positions], false where a position does not exist.
+    table:    [rows, 4], the columns of `RowParams`.
     """
-    rank = torch.arange(current.shape[1], device=current.device)
-    candidate = rank < params.candidates
-    pool = candidate & current.isfinite()
-    pooled = current.where(pool, -math.inf)
-    head = pool & (pooled - pooled.amax(dim=1, keepdim=True) >= params.log_beta)
-
+    params = RowParams.from_table(table)
+    candidate, pool, head = _memberships(current, params)
     guided = current
     if raw.shape[1] > 1:
         shifted = current + params.alpha * _residual_gap(raw, recorded, pool, params.window)
@@ -32,9 +29,21 @@ def guide_pool(current: Tensor, raw: Tensor, recorded: Tensor, params: RowParams
     return guided.where(head.where(pool.any(dim=1, keepdim=True), candidate), -math.inf)
 
 
+def has_a_choice(current: Tensor, table: Tensor) -> Tensor:
+    """False for a row whose head is one token or none: no shift can change what it draws."""
+    return _memberships(current, RowParams.from_table(table))[2].sum(dim=1) > 1
+
+
 def working_bytes(rows: int, positions: int, tokens: int) -> int:
     """No less than the temporaries of `guide_pool`, as a multiple of the size of `raw`."""
     return 14 * rows * positions * tokens * torch.float32.itemsize
+
+
+def _memberships(current: Tensor, params: RowParams) -> tuple[Tensor, Tensor, Tensor]:
+    candidate = torch.arange(current.shape[1], device=current.device) < params.candidates
+    pool = candidate & current.isfinite()
+    pooled = current.where(pool, -math.inf)
+    return candidate, pool, pool & (pooled - pooled.amax(dim=1, keepdim=True) >= params.log_beta)
 
 
 def _residual_gap(raw: Tensor, recorded: Tensor, pool: Tensor, window: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from resdec_vllm.core.params import Params
 from resdec_vllm.decoding import FIELD, DecodingError, flatten, parse_flat, to_flat
 from resdec_vllm.engine.extra_args import XARGS, require_sendable
 from resdec_vllm.engine.hooks import Hook
@@ -23,32 +24,32 @@ def _carrier(request: Any) -> tuple[Any, str] | None:
     return None
 
 
-def _settle_choice(request: Any, carrier: Any, name: str) -> bool:
+def _settle_choice(request: Any, carrier: Any, name: str) -> Params | None:
     """Write the request's choice, or else the default, where vLLM will carry it.
 
-    Returns whether that is ResDec.
+    Returns its parameters, if it is ResDec.
     """
     arguments = getattr(carrier, name, None)
     require_sendable(arguments, name)
     flat = flatten(getattr(request, FIELD, None), arguments)
     if flat is None:
         if (default := current_settings().default_decoding) is None:
-            return False
+            return None
         flat = (arguments or {}) | to_flat(default)
     setattr(carrier, name, flat)
-    return flat[FIELD] == "resdec"
+    return parse_flat(flat)
 
 
 def _check_model(original: Callable[..., Any], handler: Any, request: Any) -> Any:
     """Every handler's first step, under `vllm run-batch` too. No stream has promised a 200 yet."""
     carrier = _carrier(request)
     with as_bad_request():
-        if carrier and _settle_choice(request, *carrier):
+        if carrier and (choice := _settle_choice(request, *carrier)):
             if getattr(request, "use_beam_search", False):
                 raise DecodingError(FIELD, _NOT_WITH_BEAMS)
             # A handler that only renders prompts has no engine.
             if engine := getattr(handler, "engine_client", None):
-                require_available(engine.vllm_config)
+                require_available(choice, engine.vllm_config)
     return original(handler, request)
 
 
@@ -65,8 +66,8 @@ def _process_inputs(
     arguments = getattr(params, "extra_args", None)
     with as_bad_request():
         require_sendable(arguments, "extra_args")
-        if parse_flat(arguments) is not None:
-            require_available(processor.vllm_config)
+        if choice := parse_flat(arguments):
+            require_available(choice, processor.vllm_config)
             if kwargs.get("resumable"):
                 raise DecodingError(FIELD, 'cannot be "resdec" with streaming input')
     return original(processor, request_id, prompt, params, *args, **kwargs)

@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING, Any
 
-import torch
 from torch import Tensor
 from vllm.v1.worker.gpu.sample.logits_processor.interface import (
     LogitsContext,
@@ -11,15 +10,10 @@ from vllm.v1.worker.gpu.sample.logits_processor.interface import (
 )
 
 from resdec_vllm.core.decoder import Decoder, Schedule
-from resdec_vllm.core.history.hidden import HiddenHistory
-from resdec_vllm.core.history.logits import LogitHistory
-from resdec_vllm.core.history.ring import History, Outputs
-from resdec_vllm.core.params import MAX_CANDIDATES, MAX_WINDOW
+from resdec_vllm.core.history.ring import Outputs
 from resdec_vllm.core.slots import SlotTable
 from resdec_vllm.decoding import parse_flat
 from resdec_vllm.engine.hooks import require_fields
-from resdec_vllm.engine.log import logger, speaks_for_engine
-from resdec_vllm.settings import current_settings
 
 if TYPE_CHECKING:
     from vllm.config import VllmConfig
@@ -51,38 +45,13 @@ class ResDecProcessor(LogitsProcessor):
         self._outputs: Outputs | None = None
 
     def attach(self, model: Any, hidden_states: Tensor) -> None:
-        """Check the model's head, and reserve all the memory that ResDec will use."""
-        if self._decoder is not None:
-            return
-        history, workspace_bytes = self._build_history(model, hidden_states)
-        self._decoder = Decoder(self._table, history)
-        # Held while vLLM measures what is left for its KV cache, then freed for the steps to use.
-        self._ballast = torch.zeros(
-            self._decoder.working_bytes(self._vocab), dtype=torch.uint8, device=history.device
-        )
-        if not speaks_for_engine():
-            return
-        logger.info(
-            "ResDec is active: window up to %d, candidates up to %d, %s, "
-            "%.1f MB of history for %d requests and %.1f MB of workspace on %s.",
-            MAX_WINDOW,
-            MAX_CANDIDATES,
-            history.description,
-            history.reserved_bytes / 1e6,
-            len(self._table),
-            (workspace_bytes + self._ballast.nbytes) / 1e6,
-            history.device,
-        )
+        """Build the decoder, and reserve all the memory that ResDec will use."""
+        if self._decoder is None:
+            from resdec_vllm.engine.start_up import start_decoder
 
-    def _build_history(self, model: Any, like: Tensor) -> tuple[History, int]:
-        from resdec_vllm.engine.model_head import find_head
-
-        settings, slots = current_settings(), len(self._table)
-        drafts = self._config.num_spec_tokens_for_verification
-        if settings.history == "logits":
-            return LogitHistory(slots, model.compute_logits, like, settings.width, drafts), 0
-        head = find_head(model, like, self._vocab)
-        return HiddenHistory(slots, head, like, drafts), head.workspace_bytes
+            self._decoder, self._ballast = start_decoder(
+                self._config, self._table, model, hidden_states, self._vocab
+            )
 
     def detach(self) -> None:
         self._decoder = self._ballast = None
@@ -94,7 +63,7 @@ class ResDecProcessor(LogitsProcessor):
         return params is not None
 
     def is_wanted_by(self, batch: Any) -> bool:
-        return bool(self._table.opted_in_on_host(batch.idx_mapping_np).any())
+        return self._table.any_opted_in(batch.idx_mapping_np)
 
     def record(self, hidden_states: Tensor, logits: Tensor, batch: Any) -> None:
         assert self._decoder is not None

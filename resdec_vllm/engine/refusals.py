@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 from vllm import envs
 from vllm.exceptions import VLLMValidationError
 
+from resdec_vllm.core.params import Params
 from resdec_vllm.decoding import FIELD, DecodingError
+from resdec_vllm.settings import WINDOW_LIMIT, current_settings
 
 if TYPE_CHECKING:
     from vllm.config import VllmConfig
@@ -28,9 +30,14 @@ def as_bad_request() -> Iterator[None]:
         raise bad_request(error) from None
 
 
-def require_available(config: "VllmConfig | None") -> None:
+def require_available(params: Params, config: "VllmConfig | None") -> None:
     if reason := why_unavailable(config):
         raise DecodingError(FIELD, f'cannot be "resdec" on this server: {reason}')
+    if params.window > (limit := current_settings().max_window):
+        raise DecodingError(
+            f"{FIELD}.window",
+            f"must be at most {limit} on this server ({WINDOW_LIMIT}), got {params.window}",
+        )
 
 
 def why_unavailable(config: "VllmConfig | None") -> str | None:

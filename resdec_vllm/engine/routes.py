@@ -87,7 +87,7 @@ def _describe_field(schema: dict[str, Any]) -> dict[str, Any]:
         content = schema["paths"][route]["post"].get("requestBody", {}).get("content", {})
         if reference := content.get("application/json", {}).get("schema", {}).get("$ref"):
             body = schema["components"]["schemas"][reference.rpartition("/")[2]]
-            body["properties"][FIELD] = json_schema()
+            body["properties"][FIELD] = json_schema(current_settings().max_window)
     return schema
 
 

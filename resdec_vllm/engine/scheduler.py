@@ -17,7 +17,7 @@ def _admit(original: Callable[[Any], int | None], request: Any) -> int | None:
     if params is None:
         return limit
     # The front end may be Rust, or on a machine with another environment.
-    require_available(None)
+    require_available(params, None)
     # Any limit turns off reading from KV connectors, whose hits cannot be cut short.
     return sys.maxsize if limit is None else limit
 

@@ -1,94 +1,53 @@
 """The batched path, driven as an engine drives it."""
 
 import math
-import random
-from dataclasses import asdict, dataclass
 
-import numpy as np
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks.batches import step
-from resdec_vllm.core import decoder as decoder_module
-from resdec_vllm.core.decoder import Decoder
-from resdec_vllm.core.history.hidden import HiddenHistory
-from resdec_vllm.core.history.logits import LogitHistory
 from resdec_vllm.core.params import Params
-from resdec_vllm.core.slots import SlotTable
 from tests.support import reference
-from tests.support.batches import forward_pass, history_of
+from tests.support.batches import decoder_for, forward_pass
+from tests.support.traffic import CHOICES, assert_exact_under_traffic, coarse
 
 VOCAB, HIDDEN = 9001, 16
-CHOICES = [None, Params(), Params(1, 0, 16, 512), Params(0.2, 0.5, 1, 2), Params(0.7, 0.01, 3, 40)]
 
 
-def build(slots, drafts=0, device="cpu", kind="linear"):
+def build(slots, drafts=0, device="cpu", kind="linear", **options):
     torch.manual_seed(0)
-    weight = torch.randn(VOCAB, HIDDEN, device=device) / 2
-    table = SlotTable(slots, weight.device)
-    return weight, table, Decoder(table, history_of(kind, slots, weight, drafts))
+    weight = (coarse(VOCAB, HIDDEN) / 2).to(device)
+    decoder = decoder_for(kind, slots, weight, drafts, **options)
+    return weight, decoder.table, decoder
 
 
-@dataclass
-class Request:
-    params: Params | None
-    states: torch.Tensor
-
-
+@pytest.mark.parametrize("shifts_lone", [False, True])
 @pytest.mark.parametrize(
     ("drafts", "kind"), [(0, "linear"), (3, "linear"), (1, "opaque"), (0, 40), (2, 600)]
 )
-def test_each_row_depends_on_its_own_request_alone(drafts, kind, monkeypatch):
-    """Random chunks, batch orders, rejected drafts, masks, padding and reuse of slots."""
-    monkeypatch.setattr(decoder_module, "ROWS_PER_PASS", 4)
-    for history in HiddenHistory, LogitHistory:
-        monkeypatch.setattr(history, "tokens_per_write", 20)
+def test_each_row_depends_on_its_own_request_alone(drafts, kind, shifts_lone):
+    weight, _, decoder = build(6, drafts, kind=kind, shifts_lone=shifts_lone)
+    decoder.rows_per_pass, decoder.history.tokens_per_write = 2 + 6 * shifts_lone, 20
     width = kind if isinstance(kind, int) else None
-    chance = random.Random(drafts)
-    weight, table, decoder = build(6, drafts, kind=kind)
-    running = {}
-    for _ in range(120):
-        decoding_only = chance.random() < 0.4
-        slots = chance.sample(range(6), chance.randint(1, 6))
-        spans, rows, draws = [], [], []
-        for slot in slots:
-            if slot not in running or chance.random() < 0.15:
-                running[slot] = Request(chance.choice(CHOICES), torch.empty(0, HIDDEN))
-                table.admit(slot, running[slot].params)
-            request, guesses = running[slot], 0 if decoding_only else chance.randint(0, drafts)
-            start = len(request.states)
-            end = start + (1 if decoding_only else chance.choice([1, 1, 4, 30])) + guesses
-            request.states = torch.cat([request.states, torch.randn(end - start, HIDDEN)])
-            spans.append(range(start, end))
-            rows += [(slot, position) for position in range(end - guesses - 1, end)]
-            draws.append(1 + guesses)
+    assert_exact_under_traffic(decoder, weight, 70 + drafts, width=width, shifts_lone=shifts_lone)
 
-        states = [running[s].states[span.start :] for s, span in zip(slots, spans, strict=True)]
-        padding = torch.full((3, HIDDEN), math.nan)
-        outputs, schedule = forward_pass(torch.cat([*states, padding]), weight, slots, spans, draws)
-        decoder.record(outputs, schedule)
 
-        current = outputs.logits + torch.randn_like(outputs.logits)
-        current[torch.rand_like(current) < chance.choice([0, 0.995])] = -math.inf
-        guided = current.clone()
-        decoder.guide(guided, *torch.tensor(rows).T, np.array(slots), outputs)
+@pytest.mark.parametrize(("window", "drafts"), [(8, 0), (8, 3), (9, 1)])
+def test_a_shorter_ring_is_exact_up_to_its_window(window, drafts):
+    weight, _, decoder = build(4, drafts, window=window)
+    choices = [None, Params(window=window), Params(1, 0, window, 300), Params(window=2)]
+    assert_exact_under_traffic(decoder, weight, 60, choices=choices)
 
-        for (slot, position), before, after in zip(rows, current, guided, strict=True):
-            request = running[slot]
-            if request.params is None:
-                assert torch.equal(after, before)
-            else:
-                raw = request.states[: position + 1][-17:] @ weight.T
-                reference.assert_agrees(after, raw, before, width=width, **asdict(request.params))
-        for slot in slots:
-            accepted = chance.choice([position for owner, position in rows if owner == slot])
-            running[slot].states = running[slot].states[: accepted + 1]
+
+def test_256_requests_take_under_20_mb_at_the_default_window():
+    weight = torch.empty(151_936, 3_584, dtype=torch.bfloat16, device="meta")
+    assert decoder_for("linear", 256, weight, window=Params.window).history.reserved_bytes < 20e6
 
 
 @pytest.mark.parametrize("kind", ["linear", 512])
 def test_a_new_request_never_sees_its_slots_last_history(kind):
-    weight, table, decoder = build(1, kind=kind)
+    weight, table, decoder = build(1, kind=kind, shifts_lone=True)
     for span in range(9), range(8, 9):
         table.admit(0, Params())
         outputs, schedule = forward_pass(torch.randn(len(span), HIDDEN), weight, [0], [span])
@@ -110,7 +69,7 @@ def test_what_is_not_finite_stays_in_its_own_row(kind, poison):
     clean = guided(CHOICES, states)
     states[3, 3:, 0] = poison
     poisoned = guided(CHOICES, states)
-    others = [0, 1, 2, 4]
+    others = [0, 1, 2, 4, 5]
     assert torch.equal(poisoned[others], clean[others])
     assert not torch.equal(poisoned[3], clean[3])
     alone = guided(CHOICES[3:4], states[3:4])
@@ -148,14 +107,21 @@ def test_a_batch_with_no_opted_in_row_does_no_tensor_work():
 
 
 def test_more_requests_take_no_more_operations():
-    assert len(operations_of_a_step(CHOICES)) == len(operations_of_a_step(CHOICES * 10)) > 0
+    few, many = (len(operations_of_a_step(CHOICES * copies, "meta")) for copies in (1, 10))
+    assert few == many > 0
 
 
-def test_no_softmax_is_wider_than_the_pool():
-    widths = [
-        args[0].shape[-1] for name, args in operations_of_a_step(CHOICES) if "softmax" in name
-    ]
-    assert widths == [512]
+def test_a_head_of_one_token_reads_no_weights():
+    def products(beta):
+        calls = operations_of_a_step([Params(beta=beta)] * 3)
+        return [len(args[0]) for name, args in calls if name == "aten.bmm.default"]
+
+    assert (products(0), products(1)) == ([3], [])
+
+
+def test_a_request_is_worked_at_its_own_size_whatever_its_batch_mates_ask_for():
+    shapes = [args[0].shape for name, args in operations_of_a_step(CHOICES) if "softmax" in name]
+    assert shapes == [(1, 8, 32), (2, 8, 128), (1, 17, 256), (1, 17, 512)]
 
 
 @pytest.mark.parametrize("choices", [CHOICES, CHOICES[1:]], ids=["mixed", "all opted in"])

@@ -6,6 +6,7 @@ from torch.nn.functional import linear
 
 from resdec_vllm.core import heads
 from resdec_vllm.core.heads import LinearHead, OpaqueHead, reproduces
+from resdec_vllm.core.stages import plainly
 
 VOCAB, HIDDEN = 1100, 96
 
@@ -30,7 +31,8 @@ def test_gives_the_models_own_logits_across_many_pieces(weight, kind, monkeypatc
         head = LinearHead(weight, bias=bias, soft_cap=5, scale=0.7)
     states, ids = torch.randn(11, 9, HIDDEN).to(weight), torch.randint(VOCAB, (11, 128))
     expected = compute_logits(states).gather(2, ids[:, None].expand(-1, 9, -1))
-    torch.testing.assert_close(head.project(states, ids).to(weight), expected, rtol=0.01, atol=1e-5)
+    found = head.project(states.flatten(0, 1), torch.arange(99).view(11, 9), ids, plainly)
+    torch.testing.assert_close(found.to(weight), expected, rtol=0.01, atol=1e-5)
     assert reproduces(head, compute_logits, states[0])
 
 

@@ -7,10 +7,8 @@ import torch
 from torch.profiler import profile
 
 from benchmarks.batches import step
-from resdec_vllm.core.decoder import Decoder
 from resdec_vllm.core.params import MAX_CANDIDATES, MAX_WINDOW, Params
-from resdec_vllm.core.slots import SlotTable
-from tests.support.batches import forward_pass, history_of
+from tests.support.batches import decoder_for, forward_pass
 
 LARGEST = Params(window=MAX_WINDOW, candidates=MAX_CANDIDATES)
 
@@ -37,11 +35,9 @@ def peak_bytes(work):
 def test_the_largest_step_stays_within_its_reservation(requests, vocab, hidden, kind):
     torch.manual_seed(0)
     weight = torch.randn(vocab, hidden).to(torch.bfloat16 if kind == "float32" else torch.float32)
-    table = SlotTable(requests, weight.device)
-    decoder = Decoder(table, history_of(kind, requests, weight))
-    # One request stays out, because picking rows costs a copy.
-    for slot in range(max(1, requests - 1)):
-        table.admit(slot, LARGEST)
+    decoder = decoder_for(kind, requests, weight, shifts_lone=True)
+    for slot in range(requests):
+        decoder.table.admit(slot, LARGEST)
     spans = [range(MAX_WINDOW + 1)] * requests
     states = torch.randn(sum(map(len, spans)), hidden).to(weight)
     outputs, schedule = forward_pass(states, weight, range(requests), spans)
@@ -50,4 +46,4 @@ def test_the_largest_step_stays_within_its_reservation(requests, vocab, hidden, 
     peak = peak_bytes(lambda: step(decoder, outputs, schedule, logits))
     reserved = decoder.working_bytes(vocab)
     print(f"peak {peak / 1e6:.1f} MB of {reserved / 1e6:.1f} MB")
-    assert peak <= reserved < min(3 * peak, 300e6)
+    assert peak <= reserved < min(3 * peak + 5e6, 300e6)

@@ -11,6 +11,7 @@ from benchmarks.batches import step
 from resdec_vllm.core.decoder import Decoder
 from resdec_vllm.core.heads import LinearHead, ShardedHead
 from resdec_vllm.core.history.hidden import HiddenHistory
+from resdec_vllm.core.history.ring import Capacity
 from resdec_vllm.core.params import Params
 from resdec_vllm.core.slots import SlotTable
 from tests.support import reference
@@ -50,11 +51,12 @@ def guide_on_rank(rank, folder):
     table = SlotTable(len(CHOICES), weight.device)
     for slot, params in enumerate(CHOICES):
         table.admit(slot, params)
-    history = HiddenHistory(len(table), ShardedHead(shard, owned, all_reduce), weight)
+    history = HiddenHistory(Capacity(len(table)), ShardedHead(shard, owned, all_reduce), weight)
+    decoder = Decoder(table, history, shifts_lone_tokens=True)
     spans = [range(TOKENS)] * len(table)
     outputs, schedule = forward_pass(states.flatten(0, 1), weight, range(len(table)), spans)
     current = logits_of(states[:, -1], weight, bias)
-    torch.save(step(Decoder(table, history), outputs, schedule, current), f"{folder}/{rank}.pt")
+    torch.save(step(decoder, outputs, schedule, current), f"{folder}/{rank}.pt")
     dist.destroy_process_group()
 
 

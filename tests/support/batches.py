@@ -3,25 +3,30 @@
 import numpy as np
 import torch
 
-from resdec_vllm.core.decoder import Schedule
+from resdec_vllm.core.decoder import Decoder, Schedule
 from resdec_vllm.core.heads import LinearHead, OpaqueHead
 from resdec_vllm.core.history.hidden import HiddenHistory
 from resdec_vllm.core.history.logits import LogitHistory
-from resdec_vllm.core.history.ring import Outputs
+from resdec_vllm.core.history.ring import Capacity, Outputs
+from resdec_vllm.core.params import MAX_WINDOW
+from resdec_vllm.core.slots import SlotTable
 
 
-def history_of(kind, slots, weight, drafts=0):
+def decoder_for(kind, slots, weight, drafts=0, window=MAX_WINDOW, shifts_lone=False):
     """`kind` names the exact history's head, or is the compact history's width."""
-
-    def compute_logits(states):
-        return states @ weight.T
-
+    capacity = Capacity(slots, window, drafts)
     if isinstance(kind, int):
-        return LogitHistory(slots, compute_logits, weight, kind, drafts)
-    if kind == "opaque":
-        return HiddenHistory(slots, OpaqueHead(compute_logits, len(weight)), weight, drafts)
-    head = LinearHead(weight, dtype=torch.float32 if kind == "float32" else None)
-    return HiddenHistory(slots, head, weight, drafts)
+        history = LogitHistory(capacity, logits_by(weight), weight, kind)
+    elif kind == "opaque":
+        history = HiddenHistory(capacity, OpaqueHead(logits_by(weight), len(weight)), weight)
+    else:
+        head = LinearHead(weight, dtype=torch.float32 if kind == "float32" else None)
+        history = HiddenHistory(capacity, head, weight)
+    return Decoder(SlotTable(slots, weight.device), history, shifts_lone)
+
+
+def logits_by(weight):
+    return lambda states: states @ weight.T
 
 
 def forward_pass(states, weight, slots, spans, draws=1):
@@ -32,7 +37,7 @@ def forward_pass(states, weight, slots, spans, draws=1):
     tokens = [t for first, end in zip(ends - draws, ends, strict=True) for t in range(first, end)]
     tokens = torch.tensor(tokens, device=device)
     schedule = Schedule(
-        torch.tensor(slots, dtype=torch.int32, device=device),
+        torch.tensor(slots, device=device),
         torch.tensor([0, *ends], dtype=torch.int32, device=device),
         torch.tensor([p for span in spans for p in span] + [0, 0, 0], device=device),
         np.array(slots),

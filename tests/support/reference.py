@@ -19,7 +19,7 @@ def outcomes(raw, current=None, *, alpha=0.5, beta=0.1, window=8, candidates=128
     if width:
         raw = torch.cat([raw[:-1].maximum(raw[:-1].topk(width).values[:, -1:]), raw[-1:]])
     current = raw[-1] if current is None else current.double()
-    ranked = torch.where(current.isnan(), math.inf, current).sort(descending=True, stable=True)
+    ranked = current.sort(descending=True, stable=True)
     best = ranked.indices[:candidates]
     pool = best[current[best].isfinite()]
     if len(pool) == 0:

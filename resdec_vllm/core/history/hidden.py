@@ -2,34 +2,37 @@
 
 from torch import Tensor
 
-from resdec_vllm.core.heads import Head
-from resdec_vllm.core.history.ring import History, Outputs
-from resdec_vllm.core.params import MAX_WINDOW
+from resdec_vllm.core.heads import Head, LinearHead
+from resdec_vllm.core.history.ring import Capacity, History, Outputs
+from resdec_vllm.core.stages import Run
 
 
 class HiddenHistory(History):
     tokens_per_write = 1024
 
-    def __init__(self, slots: int, head: Head, like: Tensor, draft_tokens: int = 0) -> None:
+    def __init__(self, capacity: Capacity, head: Head, like: Tensor) -> None:
         """`like` is any batch of the model's final hidden states: it gives shape, type, device."""
-        super().__init__(slots, draft_tokens, like.device)
+        super().__init__(capacity, like.device)
         self._head = head
-        self._states = like.new_zeros(len(self._tags), *like.shape[1:])
+        self._states = like.new_zeros(self.tags.numel(), *like.shape[1:])
         self.description = f"{head.description} head"
-        self.reserved_bytes = self._states.nbytes + self._tags.nbytes
+        self.reserved_bytes = self._states.nbytes + self.tags.nbytes
+        self.is_replayable = isinstance(head, LinearHead)
+
+    def store(
+        self, cells: Tensor, outputs: Outputs, tokens: Tensor, in_prompt: bool, run: Run
+    ) -> None:
+        run(copy_states, self._states, cells, outputs.states, tokens)
 
     def write_bytes(self) -> int:
         return self._states[: self.tokens_per_write].nbytes
 
-    def read_bytes(self, rows: int) -> int:
-        states = rows * (MAX_WINDOW + 1)
-        return states * self._states[0].nbytes + self._head.working_bytes(states)
+    def read_bytes(self, cells: int, fused: bool) -> int:
+        return self._head.working_bytes(cells, self._states[0].nbytes, fused)
 
-    def _store(
-        self, cells: Tensor, outputs: Outputs, tokens: Tensor | slice, in_prompt: bool
-    ) -> None:
-        self._states.index_copy_(0, cells, outputs.states[tokens].to(self._states.dtype))
+    def _look_up(self, cells: Tensor, ids: Tensor, outputs: Outputs, run: Run) -> Tensor:
+        return self._head.project(self._states, cells, ids, run)
 
-    def _look_up(self, cells: Tensor, ids: Tensor, outputs: Outputs) -> Tensor:
-        states = self._states.index_select(0, cells.flatten()).unflatten(0, cells.shape)
-        return self._head.project(states, ids)
+
+def copy_states(kept: Tensor, cells: Tensor, states: Tensor, tokens: Tensor) -> None:
+    kept.index_copy_(0, cells, states.index_select(0, tokens).to(kept.dtype))

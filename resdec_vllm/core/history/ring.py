@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from resdec_vllm.core.params import MAX_WINDOW
+from resdec_vllm.core.stages import Run
 
 _EMPTY = torch.iinfo(torch.int64).min
 
@@ -19,6 +20,12 @@ class Outputs(NamedTuple):
     logit_tokens: Tensor  # [rows], the token that each row belongs to
 
 
+class Capacity(NamedTuple):
+    slots: int
+    window: int = MAX_WINDOW
+    draft_tokens: int = 0
+
+
 class History(ABC):
     """Position `p` of a slot lives in cell `p % length` of its ring, tagged with `p`.
 
@@ -29,57 +36,65 @@ class History(ABC):
     description: str
     reserved_bytes: int
     tokens_per_write: int
+    # Whether a read touches only tensors that stay where they are, as a CUDA graph needs.
+    is_replayable = False
 
-    def __init__(self, slots: int, draft_tokens: int, device: torch.device) -> None:
-        self.rows_per_request = 1 + draft_tokens
-        self.length = MAX_WINDOW + self.rows_per_request
+    def __init__(self, capacity: Capacity, device: torch.device) -> None:
+        self.window = capacity.window
+        self.rows_per_request = 1 + capacity.draft_tokens
         self.device = device
-        self._tags = torch.full((slots * self.length,), _EMPTY, device=device)
+        length = self.window + self.rows_per_request
+        self.tags = torch.full((capacity.slots, length), _EMPTY, device=device)
 
     def forget(self, slot_mask: Tensor) -> None:
-        self._tags.view(-1, self.length).masked_fill_(slot_mask[:, None], _EMPTY)
-
-    def write(
-        self,
-        slots: Tensor,
-        positions: Tensor,
-        outputs: Outputs,
-        tokens: Tensor | slice,
-        in_prompt: bool,
-    ) -> None:
-        """Keep `tokens` of a forward pass. One slot's positions must span less than the ring.
-
-        `in_prompt` says that some of them may be prompt tokens, which have no row of logits.
-        """
-        cells = self._cells(slots, positions)
-        self._store(cells, outputs, tokens, in_prompt)
-        self._tags.index_copy_(0, cells, positions.long())
+        self.tags.masked_fill_(slot_mask[:, None], _EMPTY)
 
     def read(
-        self, slots: Tensor, positions: Tensor, window: int, ids: Tensor, outputs: Outputs
-    ) -> tuple[Tensor, Tensor]:
-        """Raw logits [rows, window + 1, tokens] of `ids` up to `positions`, and which exist."""
-        wanted = positions[:, None] + torch.arange(-window, 1, device=self.device)
-        cells = self._cells(slots[:, None], wanted)
-        recorded = self._tags[cells] == wanted
-        # A missing position reads the current one, so an earlier request's state never leaves.
-        return self._look_up(cells.where(recorded, cells[:, -1:]), ids, outputs), recorded
+        self, cells: Tensor, ids: Tensor, needed: Tensor, outputs: Outputs, run: Run
+    ) -> Tensor:
+        """Raw logits [rows, positions, tokens]. Only the rows that are `needed` mean anything."""
+        # Only a CPU can look at `needed` without waiting.
+        if not needed.is_cpu or all(needed.tolist()):
+            return self._look_up(cells, ids, outputs, run)
+        raw = torch.zeros(*cells.shape, ids.shape[1], dtype=torch.float32, device=self.device)
+        if any(needed.tolist()):
+            raw[needed] = self._look_up(cells[needed], ids[needed], outputs, run)
+        return raw
 
-    def _cells(self, slots: Tensor, positions: Tensor) -> Tensor:
-        return (positions.long() % self.length).add_(slots, alpha=self.length)
+    @abstractmethod
+    def store(
+        self, cells: Tensor, outputs: Outputs, tokens: Tensor, in_prompt: bool, run: Run
+    ) -> None:
+        """`in_prompt` says that the tokens may be a prompt's, which have no row of logits."""
 
     @abstractmethod
     def write_bytes(self) -> int:
-        """No less than the temporaries of one write."""
+        """No less than the temporaries of one `store`."""
 
     @abstractmethod
-    def read_bytes(self, rows: int) -> int:
+    def read_bytes(self, cells: int, fused: bool) -> int:
         """No less than the temporaries of one read, but for those no larger than its result."""
 
     @abstractmethod
-    def _store(
-        self, cells: Tensor, outputs: Outputs, tokens: Tensor | slice, in_prompt: bool
-    ) -> None: ...
+    def _look_up(self, cells: Tensor, ids: Tensor, outputs: Outputs, run: Run) -> Tensor: ...
 
-    @abstractmethod
-    def _look_up(self, cells: Tensor, ids: Tensor, outputs: Outputs) -> Tensor: ...
+
+def claim(
+    picks: Tensor, slots: Tensor, starts: Tensor, positions: Tensor, tags: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Tag a cell for each picked token. Returns the tokens and their cells."""
+    requests, from_end = picks.unbind(1)
+    # A request with fewer tokens than the host allowed for repeats its first, which does no harm.
+    tokens = (starts[requests + 1] - from_end).maximum(starts[requests])
+    slots, positions, length = slots[requests].long(), positions[tokens].long(), tags.shape[1]
+    tags.index_put_((slots, positions % length), positions)
+    return tokens, slots * length + positions % length
+
+
+def find(slots: Tensor, positions: Tensor, tags: Tensor) -> tuple[Tensor, Tensor]:
+    """The cells of `positions` [rows, positions], which end at the current one, and which exist."""
+    length = tags.shape[1]
+    cells = slots[:, None] * length + positions % length
+    recorded = tags.view(-1)[cells] == positions
+    # A missing position reads the current one, so an earlier request's state never leaves.
+    return cells.where(recorded, cells[:, -1:]), recorded

@@ -1,0 +1,123 @@
+"""Running each stage by a faster stand-in, once that has matched the stage itself."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from resdec_vllm.core import decoder, heads, pool, step
+from resdec_vllm.core.fusion import tiles
+from resdec_vllm.core.fusion.compiler import compile_stage
+from resdec_vllm.core.history import hidden, ring
+
+Stage = Callable[..., Any]
+
+
+class _Usage(NamedTuple):
+    varying: tuple[int, ...]  # for each argument, its leading dimensions that change
+    changes: int | None = None  # the argument that the stage writes to
+
+
+_STAGES: dict[Stage, _Usage] = {
+    ring.claim: _Usage((1, 1, 1, 1, 0), changes=4),
+    hidden.copy_states: _Usage((0, 1, 1, 1), changes=0),
+    pool.block_keys: _Usage((1, 1)),
+    pool.token_keys: _Usage((1, 1, 2)),
+    pool.smallest: _Usage((2, 0)),
+    decoder.places_of: _Usage((1, 1, 1)),
+    decoder.prepare: _Usage((2, 1, 1, 0, 0, 0)),
+    heads.gather_dot: _Usage((0, 0, 0, 2, 2, 0)),
+    step.guide_pool: _Usage((2, 3, 2, 1)),
+    decoder.keep_only: _Usage((1, 1, 2, 2), changes=0),
+}
+# Generated GPU code indexes with 32 bits where its example allowed that.
+_MOST_ELEMENTS = 2**31 - 1
+
+
+class Fuser:
+    """A `Run`. A call that is unlike any seen in `rehearse` runs the plain stage."""
+
+    def __init__(self, triton: bool, warn: Callable[[str], object]) -> None:
+        self._triton, self._warn = triton, warn
+        self._stand_ins: dict[tuple[Any, ...], Stage] = {}
+        self.failure: str | None = None
+
+    def __call__(self, stage: Stage, /, *arguments: Any) -> Any:
+        signature = _signature(stage, arguments)
+        stand_in = self._stand_ins.get(signature)
+        if stand_in is None:
+            stand_in = self._stand_ins[signature] = stage
+            self._warn(f"{stage.__name__} runs unfused on arguments like {signature[1:]}.")
+        return stand_in(*arguments)
+
+    def rehearse(self, stage: Stage, /, *arguments: Any) -> Any:
+        """A `Run` that gives the plain stage's result, and builds and checks its stand-in.
+
+        It raises nothing of its own, so that tensor ranks stay in step whatever happens to one.
+        """
+        changes = _STAGES[stage].changes
+        copies = [
+            each.clone() if place == changes else each for place, each in enumerate(arguments)
+        ]
+        expected = stage(*arguments)
+        if self.failure is None:
+            try:
+                found = self._stand_in(stage, arguments)(*copies)
+                if changes is not None:
+                    require_same(copies[changes], arguments[changes])
+                if expected is not None:
+                    require_same(found, expected, _rounding(arguments))
+            except Exception as error:
+                self.failure = f"{stage.__name__}'s {summary(error)}"
+        return expected
+
+    def _stand_in(self, stage: Stage, arguments: tuple[Any, ...]) -> Stage:
+        signature = _signature(stage, arguments)
+        if signature not in self._stand_ins:
+            self._stand_ins[signature] = self._build(stage, arguments)
+        return self._stand_ins[signature]
+
+    def _build(self, stage: Stage, arguments: tuple[Any, ...]) -> Stage:
+        if not all(each.is_contiguous() for each in arguments if isinstance(each, Tensor)):
+            return stage  # a signature does not hold strides
+        if self._triton:
+            from resdec_vllm.core.fusion.kernels import STAND_INS
+
+            if stage in STAND_INS:
+                return STAND_INS[stage]
+        if stage is pool.smallest:
+            return stage  # one library call, with nothing to fuse
+        varying = _STAGES[stage].varying
+        if stage is heads.gather_dot:
+            return compile_stage(tiles.gather_dot, arguments, varying, tiles.OPTIONS)
+        return compile_stage(stage, arguments, varying, {})
+
+
+def require_same(found: Any, expected: Any, rounding: float = 0) -> None:
+    if not isinstance(expected, Tensor):
+        for one, other in zip(found, expected, strict=True):
+            require_same(one, other, rounding)
+    elif not torch.equal(found, expected):
+        # Logits in a rehearsal are a few units in size.
+        tolerance = max(rounding, 1e-4) if expected.is_floating_point() else 0
+        torch.testing.assert_close(found, expected, rtol=tolerance, atol=tolerance, equal_nan=True)
+
+
+def summary(error: Exception) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+
+
+def _rounding(arguments: tuple[Any, ...]) -> float:
+    """Sums taken in another order can round to the next value of the type that a stage is given."""
+    return sum(2 * torch.finfo(each).eps for each in arguments if isinstance(each, torch.dtype))
+
+
+def _signature(stage: Stage, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    """All that generated code takes for granted."""
+    return stage, *[
+        (each.dtype, each.shape[varying:], each.is_contiguous(), each.numel() > _MOST_ELEMENTS)
+        if isinstance(each, Tensor)
+        else each
+        for each, varying in zip(arguments, _STAGES[stage].varying, strict=True)
+    ]

@@ -1,0 +1,94 @@
+"""The middle of a pass as CUDA graphs: one launch in place of a few dozen."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from resdec_vllm.core import plan
+from resdec_vllm.core.decoder import Decoder
+from resdec_vllm.core.fusion.fuser import require_same
+from resdec_vllm.core.history.ring import Outputs
+
+Work = Callable[[], tuple[Tensor, Tensor]]
+# From work, to what does it again on the same memory, and the tensors that it then fills.
+Capture = Callable[[Work], tuple[Callable[[], object], tuple[Tensor, Tensor]]]
+
+_BUCKETS = (1, 2, 4, 8, 16, 32, 64, 96, 128, 192)
+
+
+class _Replay(NamedTuple):
+    inputs: list[Tensor]
+    replay: Callable[[], object]
+    results: tuple[Tensor, Tensor]
+
+
+class Graphs:
+    """A `GuidePools`. Its results last until the next call."""
+
+    def __init__(self, decoder: Decoder, capture: Capture) -> None:
+        self._decoder = decoder
+        self._replays: dict[tuple[int, ...], _Replay] = {}
+        self.count = 0
+        for size in reversed(plan.sizes_up_to(decoder.history.window)):
+            self._capture_size(size, capture)
+
+    def __call__(
+        self, keys: Tensor, places: Tensor, positions: int, outputs: Outputs
+    ) -> tuple[Tensor, Tensor]:
+        found = self._replays.get((positions, *keys.shape))
+        if found is None:
+            return self._decoder.guide_pools(keys, places, positions, outputs)
+        torch._foreach_copy_(found.inputs, [keys, places])
+        found.replay()
+        return found.results
+
+    def rehearse(
+        self, keys: Tensor, places: Tensor, positions: int, outputs: Outputs
+    ) -> tuple[Tensor, Tensor]:
+        """A `GuidePools` that checks every graph of this size against the stages one by one."""
+        expected = self._decoder.guide_pools(keys, places, positions, outputs)
+        for count in self._buckets(plan.Size(positions, keys.shape[1])):
+            rows = torch.arange(count, device=keys.device) % len(keys)
+            found = self(keys[rows], places[rows], positions, outputs)
+            require_same(found, [each[rows] for each in expected])
+        return expected
+
+    def _buckets(self, size: plan.Size) -> list[int]:
+        decoder = self._decoder
+        all_rows = len(decoder.table) * decoder.history.rows_per_request
+        most = min(all_rows, plan.rows_per_pass(size.candidates, decoder.rows_per_pass))
+        return [*(count for count in _BUCKETS if count < most), most]
+
+    def _capture_size(self, size: plan.Size, capture: Capture) -> None:
+        decoder, buckets = self._decoder, self._buckets(size)
+        # Rows beyond a batch's hold zeros or an earlier batch's: safe to read, and then ignored.
+        keys = decoder.history.tags.new_zeros(buckets[-1], size.candidates)
+        places = keys.new_zeros(buckets[-1], 2)
+        nothing = Outputs(keys[:0], keys[:0], keys[:0])
+        for bucket in reversed(buckets):
+            inputs = keys[:bucket], places[:bucket]
+            replay, (ids, guided) = capture(
+                partial(decoder.guide_pools, *inputs, size.positions, nothing)
+            )
+            self.count += 1
+            for rows in range(1, bucket + 1):
+                self._replays[size.positions, rows, size.candidates] = _Replay(
+                    [keys[:rows], places[:rows]], replay, (ids[:rows], guided[:rows])
+                )
+
+
+def cuda_capture() -> Capture:
+    """Its graphs share their memory, which is safe because they run one at a time."""
+    memory = torch.cuda.graph_pool_handle()
+
+    def capture(work: Work) -> tuple[Callable[[], object], tuple[Tensor, Tensor]]:
+        work()  # Nothing may load or compile during a capture.
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, pool=memory, capture_error_mode="thread_local"):
+            results = work()
+        return graph.replay, results
+
+    return capture

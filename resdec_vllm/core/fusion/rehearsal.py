@@ -1,0 +1,66 @@
+"""Made-up steps that take a decoder through every stage, at every size that it will meet."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from resdec_vllm.core import plan
+from resdec_vllm.core.decoder import Decoder, Schedule
+from resdec_vllm.core.history.ring import Outputs
+from resdec_vllm.core.params import Params
+
+# One for each request. With a beta of 0, no model's logits can make a row skip its history.
+_BETAS = 0, 0.1, 1
+_TOKENS = 20
+
+
+def rehearse(decoder: Decoder, compute_logits: Callable[[Tensor], Tensor], like: Tensor) -> None:
+    """`like` is any batch of the model's final hidden states."""
+    table, history = decoder.table, decoder.history
+    requests = min(len(table), len(_BETAS))
+    states = _states(requests * _TOKENS, compute_logits, like)
+    with table.borrowed():
+        for count in requests, 1:
+            schedule = _schedule(count, like.device)
+            last = schedule.starts[1:].long() - 1
+            outputs = Outputs(states, compute_logits(states[last]), last)
+            # Inductor lays out its loops for the first size that it sees.
+            for size in reversed(plan.sizes_up_to(history.window)):
+                window = min(size.positions - 1, history.window)
+                for slot in range(count):
+                    table.admit(slot, Params(0.5, _BETAS[slot], window, size.candidates - slot))
+                decoder.record(outputs, schedule)
+                logits = _with_awkward_values(outputs.logits)
+                positions = schedule.positions[last]
+                decoder.guide(logits, schedule.slots, positions, schedule.host_slots, outputs)
+
+
+def _states(count: int, compute_logits: Callable[[Tensor], Tensor], like: Tensor) -> Tensor:
+    """Their logits lie a few units apart, so that no valley is a matter of rounding."""
+    generator = torch.Generator().manual_seed(0)
+    noise = torch.randn(count, *like.shape[1:], generator=generator, device="cpu").to(like)
+    change = compute_logits(noise[:1].clone()) - compute_logits(0 * noise[:1])
+    return noise * (2 / change.float().nan_to_num(0, 0, 0).std().clamp_min(1e-3))
+
+
+def _schedule(requests: int, device: torch.device) -> Schedule:
+    """In vLLM's integer types, because a stand-in serves only the types that it was built on."""
+    slots, lengths = np.arange(requests)[::-1].copy(), np.full(requests, _TOKENS)
+    return Schedule(
+        torch.tensor(slots, dtype=torch.int64, device=device),
+        torch.arange(requests + 1, dtype=torch.int32, device=device) * _TOKENS,
+        torch.arange(_TOKENS, dtype=torch.int64, device=device).repeat(requests),
+        slots,
+        lengths,
+        lengths > 1,
+    )
+
+
+def _with_awkward_values(raw: Tensor) -> Tensor:
+    logits = (raw.float() * 8).round() / 8
+    logits[:, ::7] = -math.inf
+    logits[1:, 1:2], logits[1:, -1:] = math.nan, math.inf
+    return logits

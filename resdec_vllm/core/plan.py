@@ -1,0 +1,94 @@
+"""The host's share of a step: which tokens to keep, and which requests to guide together."""
+
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from resdec_vllm.core.history.ring import History
+from resdec_vllm.core.params import MAX_CANDIDATES, MAX_WINDOW, Params
+from resdec_vllm.core.slots import HostIndex, SlotTable, send
+
+# A request is worked at the first size that holds it, whatever its batch mates ask for.
+# Positions come in groups of the default window and the current one.
+POSITION_GROUP = Params.window + 1
+POSITIONS = tuple(range(POSITION_GROUP, MAX_WINDOW + 1 + POSITION_GROUP, POSITION_GROUP))
+CANDIDATES = (32, Params.candidates, 256, MAX_CANDIDATES)
+# Bounds a pass's temporaries: rows times candidates.
+POOL_ENTRIES_PER_PASS = 64 * MAX_CANDIDATES
+
+
+class Size(NamedTuple):
+    positions: int
+    candidates: int
+
+
+SIZES = [Size(*each) for each in product(POSITIONS, CANDIDATES)]
+
+
+def plain_rows(device: torch.device) -> int:
+    """Unfused stages copy a pass's logits, and a CPU gains if they stay in its cache."""
+    return 16 if device.type == "cpu" else 64
+
+
+def rows_per_pass(candidates: int, most: int) -> int:
+    return max(1, min(most, POOL_ENTRIES_PER_PASS // candidates))
+
+
+def sizes_up_to(window: int) -> list[Size]:
+    return [size for size in SIZES if size.positions - POSITION_GROUP <= window]
+
+
+class Write(NamedTuple):
+    picks: Tensor  # [tokens, 2]: a request's place in the batch, and a token's from its end
+    in_prompt: bool
+
+
+class Pass(NamedTuple):
+    requests: Tensor  # their places in the batch
+    slots: Tensor
+    size: Size
+
+
+def plan_writes(
+    table: SlotTable,
+    history: History,
+    slots: HostIndex,
+    lengths: HostIndex,
+    in_prompt: NDArray[np.bool_],
+) -> list[Write]:
+    """The tokens that opted-in requests can still read. Prompts get writes of their own."""
+    windows = table.windows(slots)
+    kept = np.minimum(lengths, windows + history.rows_per_request) * (windows > 0)
+    requests = np.arange(len(slots)).repeat(kept)
+    from_end = kept.cumsum()[requests] - np.arange(len(requests))
+    picks = np.stack([requests, from_end], axis=1)
+    return [
+        Write(send(part, history.device), prompt)
+        for prompt in (False, True)
+        for part in _pieces(picks[in_prompt[requests] == prompt], history.tokens_per_write)
+    ]
+
+
+def plan_passes(
+    table: SlotTable, slots: HostIndex, most_rows: int, rows_per_request: int
+) -> list[Pass]:
+    windows = table.windows(slots)
+    [requests] = windows.nonzero()
+    kinds = windows[requests] // POSITION_GROUP * len(CANDIDATES)
+    kinds += np.searchsorted(CANDIDATES, table.candidates(slots[requests]))
+    device = table.on_device.device
+    passes = []
+    for kind in sorted(set(kinds.tolist())):
+        most = max(1, rows_per_pass(SIZES[kind].candidates, most_rows) // rows_per_request)
+        for part in _pieces(requests[kinds == kind], most):
+            on_device = send(np.array([part, slots[part]]), device)
+            passes.append(Pass(on_device[0], on_device[1], SIZES[kind]))
+    return passes
+
+
+def _pieces(array: HostIndex, size: int) -> list[HostIndex]:
+    return [array[start : start + size] for start in range(0, len(array), size)]

@@ -1,0 +1,68 @@
+"""Building a worker's decoder, during vLLM's profiling pass."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+from vllm.distributed import get_tp_group
+
+from resdec_vllm.core.decoder import Decoder
+from resdec_vllm.core.fusion.start_up import UNFUSED, fuse
+from resdec_vllm.core.history.hidden import HiddenHistory
+from resdec_vllm.core.history.logits import LogitHistory
+from resdec_vllm.core.history.ring import Capacity, History
+from resdec_vllm.core.params import MAX_CANDIDATES
+from resdec_vllm.core.slots import SlotTable
+from resdec_vllm.engine.log import logger, speaks_for_engine
+from resdec_vllm.engine.model_head import find_head
+from resdec_vllm.settings import FUSION, current_settings
+
+if TYPE_CHECKING:
+    from vllm.config import VllmConfig
+
+
+def start_decoder(
+    config: "VllmConfig", table: SlotTable, model: Any, like: Tensor, vocab: int
+) -> tuple[Decoder, Tensor]:
+    """The decoder, and ballast to hold while vLLM measures what is left for its KV cache."""
+    settings = current_settings()
+    capacity = Capacity(len(table), settings.max_window, config.num_spec_tokens_for_verification)
+    history: History
+    if settings.history == "logits":
+        history = LogitHistory(capacity, model.compute_logits, like, settings.width)
+    else:
+        history = HiddenHistory(capacity, find_head(model, like, vocab), like)
+    shows_logits = config.model_config.logprobs_mode == "processed_logits"
+    decoder = Decoder(table, history, shifts_lone_tokens=shows_logits)
+
+    step = UNFUSED if settings.fusion == "off" else _fused(decoder, model, like)
+    ballast = torch.zeros(decoder.working_bytes(vocab), dtype=torch.uint8, device=like.device)
+    if speaks_for_engine():
+        logger.info(
+            "ResDec is active: window up to %d, candidates up to %d, %s, "
+            "%.1f MB of history for %d requests and %.1f MB of workspace on %s, %s.",
+            history.window,
+            MAX_CANDIDATES,
+            history.description,
+            history.reserved_bytes / 1e6,
+            len(table),
+            ballast.nbytes / 1e6,
+            history.device,
+            step,
+        )
+    return decoder, ballast
+
+
+def _fused(decoder: Decoder, model: Any, like: Tensor) -> str:
+    if speaks_for_engine():
+        logger.info("Compiling and checking ResDec's step. %s=off skips this.", FUSION)
+    warn = partial(logger.warning, "ResDec stays exact, but is slower than it could be. %s")
+    return fuse(decoder, model.compute_logits, like, warn, _on_all_ranks)
+
+
+def _on_all_ranks(holds: bool) -> bool:
+    failures = torch.tensor([not holds], dtype=torch.int32, device="cpu")
+    if (group := get_tp_group()).world_size > 1:
+        torch.distributed.all_reduce(failures, group=group.cpu_group)
+    return not failures.item()
