@@ -78,7 +78,8 @@ class KernelChecks:
 
         torch.manual_seed(0)
         for length, count in (4748, 128), (300, 512), (1000, 40), (33, 2), (700, 600):
-            logits = coarse(2, length)
+            logits = coarse(3, length)
+            logits[2, 5:] = -math.inf  # Only their ids tell these apart.
             logits[1, ::3], logits[1, 4], logits[1, 7] = -math.inf, math.nan, math.inf
             keys = pool.top_keys(logits, None, length)[:, torch.randperm(length)]
             found = kernels.smallest(keys.to(self.device).contiguous(), count)

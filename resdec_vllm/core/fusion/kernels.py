@@ -14,7 +14,7 @@ from torch import Tensor
 from resdec_vllm.core import heads, pool
 from resdec_vllm.core.params import MAX_CANDIDATES
 
-_KEYS_PER_CHUNK = 4096
+_KEYS_PER_CHUNK = 1024
 _TOKENS_PER_TILE = 32
 _SMALLEST_DOT = 16
 _TILE_BYTES = 256  # of each weight row
@@ -25,32 +25,52 @@ def smallest(keys: Tensor, count: int) -> Tensor:
     count = min(count, length)
     if not 1 < count <= MAX_CANDIDATES:
         return pool.smallest(keys, count)
-    best = keys.new_empty(rows, count)
-    kept = triton.next_power_of_2(count)
-    chunk = max(2 * kept, min(triton.next_power_of_2(length), _KEYS_PER_CHUNK))
-    _smallest[(rows,)](keys, best, length, count, kept, chunk, num_warps=16)
+    room = 2 * triton.next_power_of_2(count)
+    shortlist, best = keys.new_empty(rows, room), keys.new_empty(rows, count)
+    _smallest[(rows,)](keys, shortlist, best, length, count, room, _KEYS_PER_CHUNK, num_warps=8)
     return best
 
 
 @triton.jit
 def _smallest(
     keys: tl.tensor,
+    shortlist: tl.tensor,
     best: tl.tensor,
     LENGTH: tl.constexpr,
     COUNT: tl.constexpr,
-    KEPT: tl.constexpr,
+    ROOM: tl.constexpr,
     CHUNK: tl.constexpr,
 ) -> None:
+    """Bisects for a bound that between COUNT and ROOM keys pass, and sorts only those."""
     row = tl.program_id(0).to(tl.int64)
-    # Negated, because `topk` finds the largest. No key is as large as the padding.
-    padding: tl.constexpr = 2**63 - 1
-    top = tl.full((KEPT,), -padding, tl.int64)
-    for start in range(0, LENGTH, CHUNK):
-        columns = start + tl.arange(0, CHUNK)
-        chunk = tl.load(keys + row * LENGTH + columns, columns < LENGTH, padding)
-        top = tl.topk(tl.interleave(top, tl.topk(-chunk, KEPT)), KEPT)
-    ranks = tl.arange(0, KEPT)
-    tl.store(best + row * COUNT + ranks, -top, ranks < COUNT)
+    keys += row * LENGTH
+    shortlist += row * ROOM
+    padding: tl.constexpr = 2**63 - 1  # above every key and every bound
+    low, high = tl.full((), -padding, tl.int64), tl.full((), padding - 1, tl.int64)
+    passing = tl.full((), LENGTH, tl.int32)
+    while (passing > ROOM) & (low + 1 < high):
+        middle = (low & high) + ((low ^ high) >> 1)  # their mean, with no overflow
+        counts = tl.zeros((CHUNK,), tl.int32)
+        for start in tl.static_range(0, LENGTH, CHUNK):
+            columns = start + tl.arange(0, CHUNK)
+            counts += (tl.load(keys + columns, columns < LENGTH, padding) <= middle).to(tl.int32)
+        count = tl.sum(counts)
+        low = tl.where(count < COUNT, middle, low)
+        high = tl.where(count < COUNT, high, middle)
+        passing = tl.where(count < COUNT, passing, count)
+
+    listed = tl.zeros((), tl.int32)
+    for offset in range(0, LENGTH, CHUNK):
+        places = offset + tl.arange(0, CHUNK)
+        chunk = tl.load(keys + places, places < LENGTH, padding)
+        passes = (chunk <= high).to(tl.int32)
+        spots = listed + tl.cumsum(passes) - 1
+        tl.store(shortlist + spots, chunk, (passes == 1) & (spots < ROOM))
+        listed += tl.sum(passes)
+    tl.debug_barrier()  # Each thread goes on to read what others wrote.
+    ranks = tl.arange(0, ROOM)
+    ordered = tl.sort(tl.load(shortlist + ranks, ranks < listed, padding))
+    tl.store(best + row * COUNT + ranks, ordered, ranks < COUNT)
 
 
 def gather_dot(
