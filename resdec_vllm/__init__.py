@@ -1,4 +1,4 @@
-"""Residual Decoding (ResDec) for stock vLLM. Importing this package needs torch alone."""
+"""Residual Decoding (ResDec) for stock vLLM. Importing this package needs only torch and NumPy."""
 
 from typing import TYPE_CHECKING
 

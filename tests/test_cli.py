@@ -62,10 +62,10 @@ def test_our_flags_become_variables_and_win_over_them(launched, monkeypatch):
     with_gpus(monkeypatch, 1)
     os.environ |= {"RESDEC_DEFAULT_DECODING": "standard", "RESDEC_HISTORY": "logits"}
     flags = ["--default-decoding", '{"alpha": 0.25}', "org/model", "--history-width=64", "-O3"]
-    CliRunner().invoke(app, ["serve", *flags])
+    CliRunner().invoke(app, ["serve", *flags, "--max-window", "9", "--fusion", "off"])
     [(command, environment)] = launched
     assert command[command.index("serve") + 1 :] == ["org/model", "-O3"]
-    assert read_settings(environment) == Settings(Params(alpha=0.25), "logits", 64)
+    assert read_settings(environment) == Settings(Params(alpha=0.25), "logits", 64, 9, "off")
 
 
 def test_a_bad_setting_is_refused_before_launch(launched):

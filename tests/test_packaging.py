@@ -29,14 +29,13 @@ def test_the_wheel_has_every_module_and_entry_point(installed):
     assert wheel.entry_points.groups == groups | {"console_scripts"}
 
 
-def test_the_core_needs_torch_alone(installed):
+def test_the_core_needs_only_torch_and_numpy(installed):
     script = """
 import sys
-sys.modules.update(dict.fromkeys(["vllm", "pydantic", "numpy", "typer", "wrapt", "transformers"]))
+sys.modules.update(dict.fromkeys(["vllm", "pydantic", "triton", "typer", "wrapt", "transformers"]))
 import torch, resdec_vllm
 print(resdec_vllm.__file__, resdec_vllm.guide_logits(torch.eye(3)).shape)
-del sys.modules["numpy"]
-import resdec_vllm.core.decoder
+import resdec_vllm.core.fusion.start_up
 """
     output = output_of(installed, sys.executable, "-c", script, PYTHONPATH=str(installed))
     assert output == f"{installed}/resdec_vllm/__init__.py torch.Size([3])\n"

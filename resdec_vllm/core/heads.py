@@ -56,12 +56,11 @@ class LinearHead:
 
     def project(self, states: Tensor, cells: Tensor, ids: Tensor, run: Run) -> Tensor:
         logits = run(gather_dot, self._weight, self._bias, states, cells, ids, self._dtype)
-        if self._soft_cap is None and self._scale == 1.0:
-            return logits
-        logits = logits.to(self._dtype)
         if self._soft_cap is not None:
             logits.div_(self._soft_cap).tanh_().mul_(self._soft_cap)
-        return logits.mul_(self._scale).float()
+        if self._scale != 1.0:
+            logits.mul_(self._scale)
+        return logits.float()
 
 
 def gather_dot(
@@ -72,7 +71,7 @@ def gather_dot(
     ids: Tensor,
     dtype: torch.dtype,
 ) -> Tensor:
-    """`states[cells] @ weight[ids].mT + bias[ids]`, rounded to `dtype` and held in float32."""
+    """`states[cells] @ weight[ids].mT + bias[ids]`, summed in float32 and rounded to `dtype`."""
     rows = min(len(ids), _rows_per_piece(weight) // ids.shape[1])
     workspace = weight.new_empty(rows * ids.shape[1], weight.shape[1])
 
@@ -84,7 +83,7 @@ def gather_dot(
             left.bmm(right) if bias is None else bias[ids][:, None].to(dtype).baddbmm(left, right)
         )
 
-    return torch.cat(list(map(multiply, cells.split(rows), ids.split(rows)))).float()
+    return torch.cat(list(map(multiply, cells.split(rows), ids.split(rows))))
 
 
 def _rows_per_piece(weight: Tensor) -> int:

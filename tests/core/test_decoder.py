@@ -135,6 +135,7 @@ def test_no_value_is_read_back_from_the_device(choices, tokens, kind):
 def test_the_compact_history_projects_only_prompt_tokens_itself():
     def products(tokens):
         calls = operations_of_a_step(CHOICES, tokens=tokens, kind=512)
-        return sum(name == "aten.mm.default" for name, _ in calls)
+        return sum(len(args[0]) for name, args in calls if name == "aten.mm.default")
 
-    assert (products(1), products(10)) == (0, 1)
+    # Each opted-in request's window and current position, as far as its ten tokens go.
+    assert (products(1), products(10)) == (0, 9 + 10 + 2 + 4 + 10)

@@ -13,7 +13,7 @@ def test_tensor_parallel_with_speculation(tmp_path):
         assert server.post(COMPLETIONS, mixed_requests()[0] | deep).status_code == 400
         server.assert_exact(mixed_requests(distinct=6))
         assert "Worker_TP1" in server.log
-        assert server.log.count("sharded linear head") == 1
+        assert server.log.count("sharded linear head") == server.log.count(", fused step") == 1
         assert server.metric("vllm:spec_decode_num_accepted_tokens_total") > 0
 
 

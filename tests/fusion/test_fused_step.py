@@ -99,7 +99,7 @@ class KernelChecks:
                 for stage in kernels.gather_dot, heads.gather_dot:
                     found = stage(weight, bias if biased else None, states, *indices, result)
                     rounding = 0 if stage is kernels.gather_dot else torch.finfo(result).eps
-                    expected = exact.to(result).float()
+                    expected = exact.to(result)
                     torch.testing.assert_close(found.cpu(), expected, rtol=rounding, atol=rounding)
 
 

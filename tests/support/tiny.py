@@ -105,3 +105,6 @@ def serving(checkpoint, folder, *flags, program="vllm", **environment):
     arguments = [folder / "model", "--host", "127.0.0.1", *ENGINE_FLAGS, *flags]
     with running(program, arguments, folder, **ENVIRONMENT, **environment) as server:
         yield Tiny(**vars(server), model=model)
+        if not environment.keys() & {"CXX", "RESDEC_FUSION"}:
+            # The step was fused, and none of vLLM's tensors was unlike the rehearsal's.
+            assert "slower than it could be" not in server.log

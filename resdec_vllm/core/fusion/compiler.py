@@ -12,8 +12,6 @@ import torch
 from torch import Tensor
 
 _OPTIONS = {
-    # Round to the head's type where the model does.
-    "emulate_precision_casts": True,
     # Tensor ranks each draw the token, so they must not tune their sums into different orders.
     "deterministic": True,
     # Indices are the step's own.

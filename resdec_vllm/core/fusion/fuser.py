@@ -67,7 +67,7 @@ class Fuser:
                 if changes is not None:
                     require_same(copies[changes], arguments[changes])
                 if expected is not None:
-                    require_same(found, expected, _rounding(arguments))
+                    require_same(found, expected)
             except Exception as error:
                 self.failure = f"{stage.__name__}'s {summary(error)}"
         return expected
@@ -94,23 +94,19 @@ class Fuser:
         return compile_stage(stage, arguments, varying, {})
 
 
-def require_same(found: Any, expected: Any, rounding: float = 0) -> None:
+def require_same(found: Any, expected: Any) -> None:
     if not isinstance(expected, Tensor):
         for one, other in zip(found, expected, strict=True):
-            require_same(one, other, rounding)
-    elif not torch.equal(found, expected):
-        # Logits in a rehearsal are a few units in size.
-        tolerance = max(rounding, 1e-4) if expected.is_floating_point() else 0
+            require_same(one, other)
+    elif found.dtype != expected.dtype or not torch.equal(found, expected):
+        # Sums taken in another order round otherwise. A rehearsal's logits are a few units in size.
+        exact = not expected.is_floating_point()
+        tolerance = 0 if exact else max(2 * torch.finfo(expected.dtype).eps, 1e-4)
         torch.testing.assert_close(found, expected, rtol=tolerance, atol=tolerance, equal_nan=True)
 
 
 def summary(error: Exception) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
-
-
-def _rounding(arguments: tuple[Any, ...]) -> float:
-    """Sums taken in another order can round to the next value of the type that a stage is given."""
-    return sum(2 * torch.finfo(each).eps for each in arguments if isinstance(each, torch.dtype))
 
 
 def _signature(stage: Stage, arguments: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -82,13 +82,12 @@ def gather_dot(
     dtype: torch.dtype,
 ) -> Tensor:
     (rows, positions), tokens = cells.shape, ids.shape[1]
-    logits = ids.new_empty(rows, positions, tokens, dtype=torch.float32)
+    logits = ids.new_empty(rows, positions, tokens, dtype=dtype)
     _gather_dot[(triton.cdiv(tokens, _TOKENS_PER_TILE), rows)](
         *(weight, bias, states, cells, ids, logits),
         HIDDEN=weight.shape[1],
         POSITIONS=positions,
         TOKENS=tokens,
-        ROUND=dtype != torch.float32,
         TILE_POSITIONS=max(_SMALLEST_DOT, triton.next_power_of_2(positions)),
         TILE_TOKENS=_TOKENS_PER_TILE,
         TILE_HIDDEN=_TILE_BYTES // weight.itemsize,
@@ -108,7 +107,6 @@ def _gather_dot(
     HIDDEN: tl.constexpr,
     POSITIONS: tl.constexpr,
     TOKENS: tl.constexpr,
-    ROUND: tl.constexpr,
     TILE_POSITIONS: tl.constexpr,
     TILE_TOKENS: tl.constexpr,
     TILE_HIDDEN: tl.constexpr,
@@ -135,8 +133,6 @@ def _gather_dot(
 
     if bias is not None:
         sums += tl.load(bias + their_ids).to(tl.float32)[None, :]
-    if ROUND:
-        sums = sums.to(weight.dtype.element_ty).to(tl.float32)
     places = (row * POSITIONS + positions[:, None]) * TOKENS + tokens[None, :]
     tl.store(logits + places, sums, is_position[:, None] & is_token[None, :])
 

@@ -34,4 +34,4 @@ def gather_dot(
     logits: Tensor = tiles.permute(2, 4, 0, 3, 1).reshape(*cells.shape, ids.shape[1])
     if bias is not None:
         logits = logits + bias[ids][:, None].to(dtype)
-    return logits.to(dtype).float()
+    return logits.to(dtype)
