@@ -58,9 +58,8 @@ def summarise(runs: list[Run]) -> list[Row]:
 def _interval(ratios: list[float]) -> dict[str, float]:
     logs = np.log(ratios)
     margin = stats.t.ppf(0.975, len(logs) - 1) * stats.sem(logs)
-    return dict(
-        zip(("mean", "low", "high"), np.exp(logs.mean() + [0, -margin, margin]), strict=True)
-    )
+    mean, factor = np.exp([logs.mean(), margin])
+    return {"mean": mean, "low": mean / factor, "high": mean * factor}
 
 
 def verdict(row: Row) -> str:
