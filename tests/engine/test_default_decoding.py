@@ -7,7 +7,7 @@ import pytest
 from tests.support import checkpoints
 from tests.support.oracle import greedy_tokens
 from tests.support.routes import ROUTES, TOKEN_ROUTE, expected, request_for, text_from
-from tests.support.tiny import CHAT, STRONG, serving, tokens_of
+from tests.support.tiny import CHAT, STRONG, UNFUSED, serving, tokens_of
 
 pytestmark = pytest.mark.xdist_group("default")
 
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.xdist_group("default")
 def server(tmp_path_factory):
     flags = "--default-decoding", json.dumps(STRONG), "--enable-scale-out"
     folder = tmp_path_factory.mktemp("default")
-    with serving(checkpoints.gemma, folder, *flags, program="resdec") as started:
+    with serving(checkpoints.gemma, folder, *flags, program="resdec", **UNFUSED) as started:
         yield started
 
 

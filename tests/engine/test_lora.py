@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import save_file
 
 from tests.support import checkpoints
-from tests.support.tiny import COMPLETIONS, mixed_requests, serving, tokens_of
+from tests.support.tiny import COMPLETIONS, UNFUSED, mixed_requests, serving, tokens_of
 
 LAYER, RANK = "model.layers.1.mlp.down_proj", 8
 
@@ -24,7 +24,7 @@ def test_each_request_is_exact_for_its_own_weights(tmp_path):
     (tmp_path / "adapter_config.json").write_text(json.dumps(config))
 
     flags = "--enable-lora", "--lora-modules", f"adapted={tmp_path}"
-    with serving(checkpoints.granite, tmp_path, *flags) as server:
+    with serving(checkpoints.granite, tmp_path, *flags, **UNFUSED) as server:
         adapted = replace(server, model=copy.deepcopy(server.model))
         adapted.model.get_submodule(LAYER).weight += up.float() @ down.float()
         bodies = [body | {"model": "adapted"} for body in mixed_requests()]

@@ -3,7 +3,15 @@
 import json
 
 from tests.support import checkpoints
-from tests.support.tiny import COMPLETIONS, CRAMPED, CROWD, SPECULATION, mixed_requests, serving
+from tests.support.tiny import (
+    COMPLETIONS,
+    CRAMPED,
+    CROWD,
+    SPECULATION,
+    UNFUSED,
+    mixed_requests,
+    serving,
+)
 
 
 def test_tensor_parallel_with_speculation(tmp_path):
@@ -26,7 +34,7 @@ def test_pipeline_parallel_with_chunking_and_preemption(tmp_path):
 
 
 def test_data_parallel(tmp_path):
-    with serving(checkpoints.gemma, tmp_path, "--data-parallel-size", 2) as server:
+    with serving(checkpoints.gemma, tmp_path, "--data-parallel-size", 2, **UNFUSED) as server:
         server.assert_exact(mixed_requests() * 2)
         for engine in "01":
             assert server.metric("vllm:generation_tokens_total", engine=engine) > 0

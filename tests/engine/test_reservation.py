@@ -20,5 +20,5 @@ def test_before_the_kv_cache_and_bounded_for_1024_requests(tmp_path):
         reserved = r"([\d.]+) MB of history for 1024 requests and ([\d.]+) MB of workspace"
         history, workspace = map(float, re.search(reserved, before_sizing).groups())
         assert history == round(1024 * 17 * (64 * 4 + 8) / 1e6, 1)
-        assert 30 < workspace < 60
+        assert 5 < workspace < 15
         server.assert_exact(mixed_requests())

@@ -4,7 +4,14 @@ import pytest
 
 from tests.support import checkpoints, reference
 from tests.support.server import CLIENT
-from tests.support.tiny import COMPLETIONS, completion, mixed_requests, random_prompt, serving
+from tests.support.tiny import (
+    COMPLETIONS,
+    UNFUSED,
+    completion,
+    mixed_requests,
+    random_prompt,
+    serving,
+)
 
 
 def test_no_compiler_and_a_shorter_history(tmp_path):
@@ -26,7 +33,7 @@ def test_no_compiler_and_a_shorter_history(tmp_path):
 
 def test_processed_logits_show_the_shift_of_a_lone_token(tmp_path):
     flags = "--logprobs-mode", "processed_logits"
-    with serving(checkpoints.granite, tmp_path, *flags, RESDEC_FUSION="off") as server:
+    with serving(checkpoints.granite, tmp_path, *flags, **UNFUSED) as server:
         assert "unfused step" in server.log
         assert "Compiling and checking" not in server.log
         prompt = random_prompt(12, seed=0)

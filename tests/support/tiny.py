@@ -22,6 +22,7 @@ ENGINE_FLAGS = (
     *("--block-size", BLOCK_SIZE, "--max-num-seqs", 4, "--kv-cache-memory-bytes", 50_000_000),
 )
 ENVIRONMENT = {"RESDEC_CPU": "1"}
+UNFUSED = {"RESDEC_FUSION": "off"}  # starts sooner
 CHUNK = 19
 CRAMPED = (
     "--max-num-batched-tokens",
@@ -105,6 +106,6 @@ def serving(checkpoint, folder, *flags, program="vllm", **environment):
     arguments = [folder / "model", "--host", "127.0.0.1", *ENGINE_FLAGS, *flags]
     with running(program, arguments, folder, **ENVIRONMENT, **environment) as server:
         yield Tiny(**vars(server), model=model)
-        if not environment.keys() & {"CXX", "RESDEC_FUSION"}:
-            # The step was fused, and none of vLLM's tensors was unlike the rehearsal's.
+        if "CXX" not in environment:
+            # Fusion did not fail, and none of vLLM's tensors was unlike the rehearsal's.
             assert "slower than it could be" not in server.log
