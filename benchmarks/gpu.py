@@ -31,8 +31,7 @@ def main() -> int:
 
     tests = test_fused_step.OnGpu if on_gpu else test_fused_step.OnCpu
     suite = unittest.defaultTestLoader.loadTestsFromTestCase(tests)
-    if not unittest.TextTestRunner(verbosity=2).run(suite).wasSuccessful():
-        return 1
+    passed = unittest.TextTestRunner(verbosity=2).run(suite).wasSuccessful()
 
     print(torch.cuda.get_device_name() if on_gpu else "CPU", "torch", torch.__version__)
     rows = []
@@ -42,13 +41,14 @@ def main() -> int:
             rows.append(row)
             print(
                 "{case:28}batch {batch:3}  ours {ours_us:8,.0f} µs  baseline {baseline_us:9,.0f}  "
-                "topk {topk_us:7,.0f}  copy {copy_us:6,.0f}  {target}".format(**row),
+                "topk {topk_us:7,.0f}  copy {copy_us:6,.0f}  same token {same_choice:4.0%}  "
+                "{path}  {target}".format(**row),
                 flush=True,
             )
             if arguments.json:
                 arguments.json.write_text(json.dumps(rows, indent=2))
-    print(f"{len(rows)} of {len(RANDOM)} cases were timed.")
-    return 0
+    print(f"Timed {len(rows)} of {len(RANDOM)}. The tests {'passed' if passed else 'FAILED'}.")
+    return 0 if passed else 1
 
 
 if __name__ == "__main__":

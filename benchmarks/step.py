@@ -13,6 +13,7 @@ from rich.progress import track
 from rich.table import Column, Table
 from timing import SLOTS, Row, measure_all
 
+from resdec_vllm.core.fusion.start_up import UNFUSED
 from resdec_vllm.core.params import MAX_CANDIDATES, MAX_WINDOW, Params
 
 PHOTOGRAPH = Path(__file__).parents[1] / "docs/coffee.jpg"
@@ -28,7 +29,14 @@ def show(rows: list[Row], title: str) -> None:
     for row in rows:
         times = (f"{row[f'{name}_us']:,.0f}" for name in TIMES)
         shares = f"{row['speed_up']:.1f}x", f"{row['same_choice']:.1%}"
-        table.add_row(row["case"], str(row["batch"]), *times, *shares, row["target"])
+        fell_back = row["path"] == UNFUSED and row["case"] == "default"
+        table.add_row(
+            row["case"] + fell_back * " (UNFUSED)",
+            str(row["batch"]),
+            *times,
+            *shares,
+            row["target"],
+        )
         for stage, elapsed in row.get("stages_us", {}).items():
             table.add_row(f"  {stage}", "", f"{elapsed:,.0f}", style="dim")
     console = Console(width=max(Console().width, 132))

@@ -1,4 +1,4 @@
-"""Timing a step beside its baseline and its floors. Needs torch alone."""
+"""Timing a step beside its baseline and its floors. Needs only torch and NumPy."""
 
 import statistics
 import time
@@ -18,14 +18,13 @@ from torch import Tensor
 
 from resdec_vllm import guide_logits
 from resdec_vllm.core.decoder import Decoder, Schedule
-from resdec_vllm.core.fusion.start_up import fuse
+from resdec_vllm.core.fusion.start_up import UNFUSED, fuse
 from resdec_vllm.core.heads import LinearHead
 from resdec_vllm.core.history.hidden import HiddenHistory
 from resdec_vllm.core.history.logits import LogitHistory
 from resdec_vllm.core.history.ring import Capacity, History, Outputs
 from resdec_vllm.core.params import Params
 from resdec_vllm.core.slots import SlotTable
-from resdec_vllm.core.stages import plainly
 
 WARM_UP_STEPS = 3
 SLOTS = 256
@@ -59,16 +58,17 @@ def _model(
 
 
 @lru_cache(maxsize=1)
-def _decoder(model: RandomModel, capacity: Capacity, width: int | None, fused: bool) -> Decoder:
+def _decoder(
+    model: RandomModel, capacity: Capacity, width: int | None, fused: bool
+) -> tuple[Decoder, str]:
     history: History
     if width is None:
         history = HiddenHistory(capacity, LinearHead(model.weight), model.weight)
     else:
         history = LogitHistory(capacity, model.compute_logits, model.weight, width)
     decoder = Decoder(SlotTable(capacity.slots, history.device), history)
-    if fused:
-        fuse(decoder, model.compute_logits, model.weight, warnings.warn)
-    return decoder
+    path = fuse(decoder, model.compute_logits, model.weight, warnings.warn) if fused else UNFUSED
+    return decoder, path
 
 
 class _Trial:
@@ -81,7 +81,9 @@ class _Trial:
         ]
         self.window = max(each.window for each in self.params)
         capacity = Capacity(max(SLOTS, case.batch), max(self.window, Params.window))
-        self.decoder = _decoder(model, capacity, case.history_width, case.interface == "step")
+        self.decoder, self.path = _decoder(
+            model, capacity, case.history_width, case.interface == "step"
+        )
         for slot in range(case.batch):
             self.decoder.table.admit(slot, self.params[slot] if slot < len(self.params) else None)
 
@@ -151,7 +153,7 @@ class _Trial:
             "vocab": case.vocab,
             "hidden": case.hidden,
             "device": self.device.type,
-            "fused": case.interface == "step" and self.decoder.run is not plainly,
+            "path": self.path,
             **dict(sorted(medians.items())),
             "speed_up": medians["baseline_us"] / medians["ours_us"],
             "same_choice": statistics.mean(same_choice),

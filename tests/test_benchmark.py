@@ -20,7 +20,8 @@ def test_the_step_benchmark_compares_like_with_like():
     for row in rows:
         assert (row["batch"], row["vocab"]) == (6, 2000)
         assert row["ours_us"] > 0 < row["baseline_us"]
-        assert row["fused"] is not ("unfused" in row["case"] or "guide_logits" in row["case"])
+        plain = "unfused" in row["case"] or "guide_logits" in row["case"]
+        assert row["path"] == ("unfused step" if plain else "fused step")
         assert row["same_choice"] >= (0.5 if "history" in row["case"] else 1), row["case"]
 
 

@@ -58,14 +58,19 @@ class Decoder:
 
     def working_bytes(self, vocab: int) -> int:
         """No less than the temporaries of any step: a full batch, the largest window and pool."""
-        history = self.history
-        positions, candidates = plan.sizes_up_to(history.window)[-1]
-        rows = min(len(self.table) * history.rows_per_request, plan.plain_rows(history.device))
-        rows = max(rows, history.rows_per_request)
-        ranking = pool.working_bytes(rows, vocab, candidates)
-        reading = history.read_bytes(rows * positions, fused=self.run is not plainly)
-        guiding = step.working_bytes(rows, positions, candidates) + reading
-        return max(ranking, guiding, history.write_bytes())
+        history, fused = self.history, self.run is not plainly
+        needs = [history.write_bytes()]
+        for size in plan.sizes_up_to(history.window):
+            rows = max(self.most_rows(size), history.rows_per_request)
+            reading = history.read_bytes(rows * size.positions, fused)
+            needs.append(step.working_bytes(rows, *size) + reading)
+            needs.append(pool.working_bytes(rows, vocab, size.candidates, fused))
+        return max(needs)
+
+    def most_rows(self, size: plan.Size) -> int:
+        """In one pass, unless a single request has more."""
+        all_rows = len(self.table) * self.history.rows_per_request
+        return min(all_rows, plan.rows_per_pass(size.candidates, self.rows_per_pass))
 
     def record(self, outputs: Outputs, schedule: Schedule) -> None:
         """Keep each opted-in request's newest positions."""

@@ -29,9 +29,9 @@ def unpack(keys: Tensor) -> tuple[Tensor, Tensor]:
     return _ids(keys), magnitude.where(negated <= 0, -magnitude)
 
 
-def working_bytes(rows: int, vocab: int, count: int) -> int:
+def working_bytes(rows: int, vocab: int, count: int, fused: bool = False) -> int:
     """No less than the temporaries of `top_keys`."""
-    copy = rows * vocab * torch.float32.itemsize
+    copy = 0 if fused else rows * vocab * torch.float32.itemsize
     # An entry that is ranked has a value, an id and a key, and copies on the way to each.
     ranked = rows * min(vocab, (count + 1) * BLOCK) * 36
     return max(copy + rows * (vocab // BLOCK) * 36, ranked)

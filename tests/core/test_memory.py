@@ -7,6 +7,7 @@ import torch
 from torch.profiler import profile
 
 from benchmarks.batches import step
+from resdec_vllm.core.fusion.start_up import GPU_ROWS_PER_PASS
 from resdec_vllm.core.params import MAX_CANDIDATES, MAX_WINDOW, Params
 from tests.support.batches import decoder_for, forward_pass
 
@@ -47,3 +48,17 @@ def test_the_largest_step_stays_within_its_reservation(requests, vocab, hidden, 
     reserved = decoder.working_bytes(vocab)
     print(f"peak {peak / 1e6:.1f} MB of {reserved / 1e6:.1f} MB")
     assert peak <= reserved < min(3 * peak + 5e6, 300e6)
+
+
+def test_longer_passes_of_smaller_pools_stay_within_it_too():
+    """A GPU's passes. The compact history's reads grow with their rows, not with their pools."""
+    weight, requests = torch.randn(9_000, 8), 256
+    decoder = decoder_for(8192, requests, weight, shifts_lone=True)
+    decoder.rows_per_pass = GPU_ROWS_PER_PASS
+    for slot in range(requests):
+        decoder.table.admit(slot, Params(window=MAX_WINDOW))
+    states = torch.randn(requests, 8)
+    outputs, schedule = forward_pass(states, weight, range(requests), [range(1)] * requests)
+    logits = outputs.logits.clone()
+    peak = peak_bytes(lambda: step(decoder, outputs, schedule, logits))
+    assert 100e6 < peak <= decoder.working_bytes(len(weight))

@@ -65,7 +65,7 @@ def meta(*shape, dtype=torch.int64):
 
 @pytest.mark.parametrize("count", [128, 512])
 def test_smallest_compiles_for_an_h100(count, compiled, tmp_path):
-    for length in VOCAB // pool.BLOCK, count * pool.BLOCK:
+    for length in VOCAB // pool.BLOCK, count * pool.BLOCK, count + 1:
         kernels.smallest(meta(2, length), count)
         assert_fits(compiled.pop(), tmp_path)
 

@@ -6,8 +6,9 @@ from tests.support.smolvlm import MODEL, Oracle
 
 @pytest.fixture(scope="package")
 def server(tmp_path_factory):
-    """`resdec serve` with its defaults, and two flags that only add to what it reports."""
+    """`resdec serve` with its defaults, and flags that only add to what it reports."""
     flags = ["--enable-prompt-tokens-details", "--logprobs-mode", "processed_logprobs"]
+    flags.append("--enable-log-requests")
     with running("resdec", [MODEL, *flags], tmp_path_factory.mktemp("server")) as started:
         yield started
 

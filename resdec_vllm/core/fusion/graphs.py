@@ -57,9 +57,7 @@ class Graphs:
         return expected
 
     def _buckets(self, size: plan.Size) -> list[int]:
-        decoder = self._decoder
-        all_rows = len(decoder.table) * decoder.history.rows_per_request
-        most = min(all_rows, plan.rows_per_pass(size.candidates, decoder.rows_per_pass))
+        most = self._decoder.most_rows(size)
         return [*(count for count in _BUCKETS if count < most), most]
 
     def _capture_size(self, size: plan.Size, capture: Capture) -> None:
@@ -87,7 +85,11 @@ def cuda_capture() -> Capture:
     def capture(work: Work) -> tuple[Callable[[], object], tuple[Tensor, Tensor]]:
         work()  # Nothing may load or compile during a capture.
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, pool=memory, capture_error_mode="thread_local"):
+        with (
+            # A capture that fails does not switch back from its own stream.
+            torch.cuda.stream(torch.cuda.current_stream()),
+            torch.cuda.graph(graph, pool=memory, capture_error_mode="thread_local"),
+        ):
             results = work()
         return graph.replay, results
 

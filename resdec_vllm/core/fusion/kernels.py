@@ -48,16 +48,18 @@ def _smallest(
     padding: tl.constexpr = 2**63 - 1  # above every key and every bound
     low, high = tl.full((), -padding, tl.int64), tl.full((), padding - 1, tl.int64)
     passing = tl.full((), LENGTH, tl.int32)
-    while (passing > ROOM) & (low + 1 < high):
-        middle = (low & high) + ((low ^ high) >> 1)  # their mean, with no overflow
-        counts = tl.zeros((CHUNK,), tl.int32)
-        for start in tl.static_range(0, LENGTH, CHUNK):
-            columns = start + tl.arange(0, CHUNK)
-            counts += (tl.load(keys + columns, columns < LENGTH, padding) <= middle).to(tl.int32)
-        count = tl.sum(counts)
-        low = tl.where(count < COUNT, middle, low)
-        high = tl.where(count < COUNT, high, middle)
-        passing = tl.where(count < COUNT, passing, count)
+    if LENGTH > ROOM:  # Triton 3.6 cannot compile a loop that is never entered.
+        while (passing > ROOM) & (low + 1 < high):
+            middle = (low & high) + ((low ^ high) >> 1)  # their mean, with no overflow
+            counts = tl.zeros((CHUNK,), tl.int32)
+            for start in tl.static_range(0, LENGTH, CHUNK):
+                columns = start + tl.arange(0, CHUNK)
+                some = tl.load(keys + columns, columns < LENGTH, padding)
+                counts += (some <= middle).to(tl.int32)
+            count = tl.sum(counts)
+            low = tl.where(count < COUNT, middle, low)
+            high = tl.where(count < COUNT, high, middle)
+            passing = tl.where(count < COUNT, passing, count)
 
     listed = tl.zeros((), tl.int32)
     for offset in range(0, LENGTH, CHUNK):
