@@ -105,13 +105,16 @@ class Decoder:
         if batch != self._passes_for:
             self._passes = plan.plan_passes(self.table, host_slots, self.rows_per_pass, rows_each)
             self._passes_for = batch
-        for rows, their_slots, size in self._passes:
+        for rows, their_slots, size, span in self._passes:
             if drafts:
                 rows = _rows_of(their_slots, slots, min(len(rows) + drafts, len(rows) * rows_each))
-            keys = pool.top_keys(logits, rows, size.candidates, run)
+            # Fused stages pick rows for nothing. Plain ones copy them, unless a view will do.
+            as_view = span is not None and not drafts and run is plainly
+            source, picked = (logits[span], None) if as_view else (logits, rows)
+            keys = pool.top_keys(source, picked, size.candidates, run)
             places = run(places_of, rows, slots, positions)
             ids, guided = (self.replay or self.guide_pools)(keys, places, size.positions, outputs)
-            run(keep_only, logits, rows, ids, guided)
+            run(keep_only, source, picked, ids, guided)
 
     def guide_pools(
         self, keys: Tensor, places: Tensor, positions: int, outputs: Outputs
@@ -149,9 +152,11 @@ def prepare(
     return ids, current, params, cells, recorded & needed[:, None], wanted, needed
 
 
-def keep_only(logits: Tensor, rows: Tensor, ids: Tensor, guided: Tensor) -> None:
-    logits.index_fill_(0, rows, -math.inf)
-    logits.index_put_((rows[:, None], ids), guided)
+def keep_only(logits: Tensor, rows: Tensor | None, ids: Tensor, guided: Tensor) -> None:
+    if rows is None:
+        logits.fill_(-math.inf).scatter_(1, ids, guided)
+    else:
+        logits.index_fill_(0, rows, -math.inf).index_put_((rows[:, None], ids), guided)
 
 
 def _rows_of(wanted: Tensor, slots: Tensor, count: int) -> Tensor:

@@ -30,7 +30,7 @@ SIZES = [Size(*each) for each in product(POSITIONS, CANDIDATES)]
 
 
 def plain_rows(device: torch.device) -> int:
-    """Unfused stages copy a pass's logits, and a CPU gains if they stay in its cache."""
+    """Unfused stages may copy a pass's logits, and a CPU gains if they stay in its cache."""
     return 16 if device.type == "cpu" else 64
 
 
@@ -51,6 +51,7 @@ class Pass(NamedTuple):
     requests: Tensor  # their places in the batch
     slots: Tensor
     size: Size
+    span: slice | None  # the same places, if they follow one another
 
 
 def plan_writes(
@@ -86,7 +87,9 @@ def plan_passes(
         most = max(1, rows_per_pass(SIZES[kind].candidates, most_rows) // rows_per_request)
         for part in _pieces(requests[kinds == kind], most):
             on_device = send(np.array([part, slots[part]]), device)
-            passes.append(Pass(on_device[0], on_device[1], SIZES[kind]))
+            first, end = int(part[0]), int(part[-1]) + 1
+            span = slice(first, end) if end - first == len(part) else None
+            passes.append(Pass(on_device[0], on_device[1], SIZES[kind], span))
     return passes
 
 

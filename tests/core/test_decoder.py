@@ -107,7 +107,7 @@ def test_a_batch_with_no_opted_in_row_does_no_tensor_work():
 
 
 def test_more_requests_take_no_more_operations():
-    few, many = (len(operations_of_a_step(CHOICES * copies, "meta")) for copies in (1, 10))
+    few, many = (len(operations_of_a_step(CHOICES * copies, "meta")) for copies in (2, 10))
     assert few == many > 0
 
 

@@ -37,8 +37,9 @@ def test_the_largest_step_stays_within_its_reservation(requests, vocab, hidden, 
     torch.manual_seed(0)
     weight = torch.randn(vocab, hidden).to(torch.bfloat16 if kind == "float32" else torch.float32)
     decoder = decoder_for(kind, requests, weight, shifts_lone=True)
+    # One request stays out, because picking rows costs a copy.
     for slot in range(requests):
-        decoder.table.admit(slot, LARGEST)
+        decoder.table.admit(slot, None if slot == 1 else LARGEST)
     spans = [range(MAX_WINDOW + 1)] * requests
     states = torch.randn(sum(map(len, spans)), hidden).to(weight)
     outputs, schedule = forward_pass(states, weight, range(requests), spans)
