@@ -111,8 +111,8 @@ def plot(rows: list[Row], path: Path) -> None:
     relative.axhline(TARGET_RATIO, color="grey", linestyle="--", label="target")
     speed.set(title="Output tokens/s", ylim=0)
     relative.set(title=f"Throughput against {STANDARD}, with 95% intervals")
-    first.set(title="Time to first token, ms: p50, and p99 dotted", yscale="log")
-    between.set(title="Time between tokens, ms: p50, and p99 dotted", yscale="log")
+    first.set(title="Time to first token, ms: p50, and p99 dotted", ylim=0)
+    between.set(title="Time between tokens, ms: p50, and p99 dotted", ylim=0)
     for panel in panels[1]:
         panel.set(xlabel="concurrent requests", xticks=range(len(levels)), xticklabels=levels)
     speed.legend()

@@ -22,7 +22,7 @@ class SlotTable:
         # A row of zeros is a slot that has not opted in.
         self._host = np.zeros((slots, len(RowParams._fields)), dtype=np.float32)
         self._newly_taken = np.zeros(slots, dtype=np.bool_)
-        self._stale = False
+        self._stale = self._ever_wanted = False
         self.on_device = torch.zeros(self._host.shape, dtype=torch.float32, device=device)
         self.version = 0
 
@@ -32,11 +32,12 @@ class SlotTable:
     def admit(self, slot: int, params: Params | None) -> None:
         self._host[slot] = 0 if params is None else params.as_row()
         self._newly_taken[slot] = params is not None
-        self._stale |= params is not None
+        if params is not None:
+            self._stale = self._ever_wanted = True
         self.version += 1
 
     def any_opted_in(self, slots: HostIndex) -> bool:
-        return bool(self._host[slots, _WINDOW].any())
+        return self._ever_wanted and bool(self._host[slots, _WINDOW].any())
 
     def windows(self, slots: HostIndex) -> HostIndex:
         """Zero for a slot that has not opted in."""
@@ -58,11 +59,11 @@ class SlotTable:
     @contextmanager
     def borrowed(self) -> Iterator[None]:
         """Admissions made inside are undone, and every slot's history is then forgotten."""
-        before = self._host.copy()
+        before = self._host.copy(), self._ever_wanted
         try:
             yield
         finally:
-            self._host = before
+            self._host, self._ever_wanted = before
             self._newly_taken[:] = self._stale = True
             self.version += 1
 
