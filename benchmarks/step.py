@@ -41,9 +41,8 @@ def show(rows: list[Row], title: str) -> None:
             table.add_row(f"  {stage}", "", f"{elapsed:,.0f}", style="dim")
     console = Console(width=max(Console().width, 132))
     console.print(table)
-    for row in [row for row in rows if (row["case"], row["history_slots"]) == ("default", SLOTS)][
-        :1
-    ]:
+    usual = (row for row in rows if (row["case"], row["history_slots"]) == ("default", SLOTS))
+    if row := next(usual, None):
         console.print(
             f"History for {SLOTS} requests with --max-window {Params.window}: "
             f"{row['history_mb']:.1f} MB (target {cases.HISTORY_TARGET_MB})."

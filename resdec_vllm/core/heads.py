@@ -135,6 +135,11 @@ def whole_rows_bytes(rows: int, vocab: int) -> int:
     return 3 * rows * vocab * torch.float32.itemsize
 
 
+def summing_tolerance(dtype: torch.dtype) -> float:
+    """Sums taken in another order differ by a rounding or two of their type."""
+    return max(2 * torch.finfo(dtype).eps, 1e-4)
+
+
 def reproduces(head: Head, compute_logits: Callable[[Tensor], Tensor], like: Tensor) -> bool:
     """Whether `head` gives the model's logits for every token, on random states like `like`."""
     noise = torch.randn(4, like.shape[1], generator=torch.Generator().manual_seed(0))
@@ -150,8 +155,7 @@ def reproduces(head: Head, compute_logits: Callable[[Tensor], Tensor], like: Ten
     states = noise * (noise.new_tensor([[0.1], [3], [10], [100]]) / (unit - zero).std())
     expected = compute_logits(states.clone())
     found = torch.cat([project(states, some) for some in ids.split(MAX_CANDIDATES)], dim=1)
-    # Sums taken in another order differ by a rounding or two of the head's type.
-    tolerance = max(2 * torch.finfo(expected.dtype).eps, 1e-4)
+    tolerance = summing_tolerance(expected.dtype)
     magnitude = found.abs() + found.abs().mean(dim=1, keepdim=True)
     # A token that the model always masks never enters a pool.
     masked = expected.isneginf().all(dim=0)

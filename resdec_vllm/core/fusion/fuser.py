@@ -99,9 +99,7 @@ def require_same(found: Any, expected: Any) -> None:
         for one, other in zip(found, expected, strict=True):
             require_same(one, other)
     elif found.dtype != expected.dtype or not torch.equal(found, expected):
-        # Sums taken in another order differ by a rounding or two of their terms.
-        exact = not expected.is_floating_point()
-        rtol = 0 if exact else max(2 * torch.finfo(expected.dtype).eps, 1e-4)
+        rtol = heads.summing_tolerance(expected.dtype) if expected.is_floating_point() else 0
         typical = expected.float().abs().nan_to_num(0, 0).mean().clamp_min(1).item()
         torch.testing.assert_close(found, expected, rtol=rtol, atol=rtol * typical, equal_nan=True)
 

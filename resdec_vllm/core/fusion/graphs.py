@@ -1,4 +1,4 @@
-"""The middle of a pass as CUDA graphs: one launch in place of a few dozen."""
+"""The middle of a pass as CUDA graphs: one launch in place of about fifteen."""
 
 from collections.abc import Callable
 from functools import partial

@@ -22,15 +22,13 @@ def fuse(
     warn: Callable[[str], object],
     on_all_ranks: Callable[[bool], bool] = bool,
     *,
-    triton: bool | None = None,
     capture: Capture | None = None,
 ) -> str:
     """Returns what the step now is. `warn` is told of whatever stays unfused, now or later.
 
-    `like` is any batch of the model's final hidden states. `triton` and `capture` follow its device
-    unless given.
+    `like` is any batch of the model's final hidden states. `capture` stands in for CUDA's.
     """
-    fuser = Fuser(like.is_cuda if triton is None else triton, warn)
+    fuser = Fuser(like.is_cuda, warn)
     decoder.run = fuser.rehearse
     rehearse(decoder, compute_logits, like)
     # Ranks that rounded differently could draw different tokens.

@@ -86,15 +86,19 @@ def claim(
     requests, from_end = picks.unbind(1)
     # A request with fewer tokens than the host allowed for repeats its first, which does no harm.
     tokens = (starts[requests + 1] - from_end).maximum(starts[requests])
-    slots, positions, length = slots[requests].long(), positions[tokens].long(), tags.shape[1]
-    tags.index_put_((slots, positions % length), positions)
-    return tokens, slots * length + positions % length
+    slots, positions = slots[requests].long(), positions[tokens].long()
+    tags.index_put_((slots, positions % tags.shape[1]), positions)
+    return tokens, _cells(slots, positions, tags)
 
 
 def find(slots: Tensor, positions: Tensor, tags: Tensor) -> tuple[Tensor, Tensor]:
     """The cells of `positions` [rows, positions], which end at the current one, and which exist."""
-    length = tags.shape[1]
-    cells = slots[:, None] * length + positions % length
+    cells = _cells(slots[:, None], positions, tags)
     recorded = tags.view(-1)[cells] == positions
     # A missing position reads the current one, so an earlier request's state never leaves.
     return cells.where(recorded, cells[:, -1:]), recorded
+
+
+def _cells(slots: Tensor, positions: Tensor, tags: Tensor) -> Tensor:
+    length = tags.shape[1]
+    return slots * length + positions % length
