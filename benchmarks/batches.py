@@ -4,9 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from resdec_vllm.core.decoder import Decoder, Schedule
+from resdec_vllm.core.decoder import Decoder
 from resdec_vllm.core.history.ring import History, Outputs
 from resdec_vllm.core.params import Params
+from resdec_vllm.core.schedule import Schedule
 from resdec_vllm.core.slots import SlotTable
 
 
@@ -26,9 +27,11 @@ def schedule_of(
         torch.tensor(order, device=device),
         torch.arange(batch + 1, dtype=torch.int32, device=device) * len(positions),
         torch.tensor(positions, device=device).repeat(batch),
+        torch.zeros(batch * len(positions), dtype=torch.int32, device=device),
         order,
         np.full(batch, len(positions)),
         np.full(batch, len(positions) > 1),
+        np.full(batch, positions.start),
     )
 
 

@@ -1,4 +1,4 @@
-"""Run the GPU tests, then the step benchmark. Needs torch, Triton and NumPy, and no install."""
+"""Run the GPU tests, then the benchmarks. Needs torch, Triton and NumPy, and no install."""
 
 import argparse
 import json
@@ -24,7 +24,9 @@ def main() -> int:
     deadline = time.monotonic() + arguments.seconds
 
     sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-    from cases import RANDOM
+    import grounded
+    from cases import RANDOM, Case
+    from models import RandomModel
     from timing import measure_all
 
     from tests.fusion import test_fused_step
@@ -35,6 +37,9 @@ def main() -> int:
 
     print(torch.cuda.get_device_name() if on_gpu else "CPU", "torch", torch.__version__)
     rows = []
+    if on_gpu:
+        for row in grounded.measure(RandomModel(Case.vocab, Case.hidden, torch.bfloat16, "cuda")):
+            print(grounded.line_of(row), flush=True)
     with torch.inference_mode():
         measured = measure_all(RANDOM, arguments.device, steps=25, profile=True)
         while time.monotonic() < deadline and (row := next(measured, None)):

@@ -1,4 +1,4 @@
-"""Throughput and latency of a running server as more of its requests use ResDec."""
+"""Throughput and latency of a running server as more of its requests opt in."""
 
 import json
 import os
@@ -7,12 +7,12 @@ from contextlib import redirect_stdout
 from io import StringIO
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 from unittest.mock import patch
 
 import httpx
 import typer
-from load_report import STANDARD, Run, plot, show, summarise
+from load_report import Run, plot, show, summarise
 from rich.console import Console
 from rich.progress import track
 
@@ -27,6 +27,7 @@ class Workload(NamedTuple):
     flags: list[str]
     requests_per_user: int
     output_tokens: int
+    method: str
 
 
 def bench(arm: Arm, concurrency: int, workload: Workload) -> Run:
@@ -52,7 +53,7 @@ def bench(arm: Arm, concurrency: int, workload: Workload) -> Run:
         samples = draw(*arguments)
         for place, sample in enumerate(samples):
             opts_in = int((place + 1) * arm.share) > int(place * arm.share)
-            sample.request_overrides = {"decoding": "resdec" if opts_in else "standard"}
+            sample.request_overrides = {"decoding": workload.method if opts_in else "standard"}
         return samples
 
     with patch.object(serve, "get_samples", with_choices), redirect_stdout(StringIO()):
@@ -65,7 +66,7 @@ def bench(arm: Arm, concurrency: int, workload: Workload) -> Run:
 
 
 def inspect(url: str, expect_plugin: bool) -> dict[str, Any]:
-    """The server's model. Stock vLLM ignores `decoding`, which would pass for a free ResDec."""
+    """The server's model. Stock vLLM ignores `decoding`, which would pass for a free method."""
     key = os.environ.get("OPENAI_API_KEY", "unused")
     try:
         with httpx.Client(base_url=url, headers={"Authorization": f"Bearer {key}"}) as client:
@@ -80,6 +81,7 @@ def inspect(url: str, expect_plugin: bool) -> dict[str, Any]:
 
 def main(
     url: str = "http://127.0.0.1:8000",
+    method: Literal["resdec", "grounded"] = "resdec",
     stock_url: Annotated[
         str | None, typer.Option(help="The same model without the plugin, to compare with too.")
     ] = None,
@@ -105,7 +107,8 @@ def main(
         raise typer.BadParameter(f"There is no folder {picture.parent} for the plot.")
     url, concurrency = url.rstrip("/"), sorted(set(concurrency))
     model = inspect(url, expect_plugin=True)
-    arms = [Arm(STANDARD, url, 0), Arm("50% ResDec", url, 0.5), Arm("100% ResDec", url, 1)]
+    label = "ResDec" if method == "resdec" else method
+    arms = [Arm(f"{share:.0%} {label}", url, share) for share in (0, 0.5, 1)]
     if stock_url:
         arms.append(Arm("stock vLLM", stock_url.rstrip("/"), 0))
         inspect(arms[-1].url, expect_plugin=False)
@@ -114,7 +117,7 @@ def main(
         *("--random-mm-bucket-config", f"{{({image_size}, {image_size}, 1): 1}}"),
         *("--random-input-len", str(input_tokens), "--temperature", str(temperature)),
     ]
-    workload = Workload(flags, requests_per_user, output_tokens)
+    workload = Workload(flags, requests_per_user, output_tokens, method)
 
     for arm in {arm.url: arm for arm in arms}.values():
         bench(arm, concurrency[-1], workload._replace(requests_per_user=1))  # a warm-up

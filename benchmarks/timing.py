@@ -17,13 +17,14 @@ from models import RandomModel, RecordedModel
 from torch import Tensor
 
 from resdec_vllm import guide_logits
-from resdec_vllm.core.decoder import Decoder, Schedule
+from resdec_vllm.core.decoder import Decoder
 from resdec_vllm.core.fusion.start_up import UNFUSED, fuse
 from resdec_vllm.core.heads import LinearHead
 from resdec_vllm.core.history.hidden import HiddenHistory
 from resdec_vllm.core.history.logits import LogitHistory
 from resdec_vllm.core.history.ring import Capacity, History, Outputs
 from resdec_vllm.core.params import Params
+from resdec_vllm.core.schedule import Schedule
 from resdec_vllm.core.slots import SlotTable
 
 WARM_UP_STEPS = 3
@@ -138,7 +139,7 @@ class _Trial:
             first, results = position % len(contenders), {}
             for name, contender in contenders[first:] + contenders[:first]:
                 logits = outputs.logits.to(torch.float32, copy=True)
-                elapsed, results[name] = self.timed(contender, logits)
+                elapsed, results[name] = timed(self.device, contender, logits)
                 times[name].append(elapsed)
             ours = results["ours"][self.rows_of(schedule)]
             same_choice += (ours.argmax(1) == torch.stack(results["baseline"]).argmax(1)).tolist()
@@ -168,7 +169,7 @@ class _Trial:
         run, replay = decoder.run, decoder.replay
 
         def timed_run(stage: Callable[..., Any], *arguments: Any) -> Any:
-            elapsed, result = self.timed(run, stage, *arguments)
+            elapsed, result = timed(self.device, run, stage, *arguments)
             totals[stage.__name__] += elapsed / steps
             return result
 
@@ -179,11 +180,12 @@ class _Trial:
         decoder.run, decoder.replay = run, replay
         return dict(totals)
 
-    def timed(self, work: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
-        """From the host's first instruction to the device's last."""
-        wait = torch.get_device_module(self.device).synchronize
-        wait()
-        start = time.perf_counter()
-        result = work(*arguments)
-        wait()
-        return (time.perf_counter() - start) * 1e6, result
+
+def timed(device: torch.device, work: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
+    """Microseconds from the host's first instruction to the device's last, and the result."""
+    wait = torch.get_device_module(device).synchronize
+    wait()
+    start = time.perf_counter()
+    result = work(*arguments)
+    wait()
+    return (time.perf_counter() - start) * 1e6, result

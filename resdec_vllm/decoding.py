@@ -7,23 +7,36 @@ from typing import Any, Literal, TypedDict
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from resdec_vllm.core.params import MAX_CANDIDATES, MAX_WINDOW, MIN_CANDIDATES, MIN_WINDOW, Params
+from resdec_vllm.core.params import (
+    MAX_CANDIDATES,
+    MAX_NOVELTY,
+    MAX_WINDOW,
+    MIN_CANDIDATES,
+    MIN_WINDOW,
+    AnyParams,
+    GroundedParams,
+    Params,
+)
 
 FIELD = "decoding"
 _FLAT_PREFIX = "resdec_"
-_METHODS = '"resdec" or "standard"'
+_METHODS = '"resdec", "grounded" or "standard"'
 _LONGEST_ECHO = 40
 
 
+MethodName = Literal["resdec", "grounded", "standard"]
+
+
 class Options(TypedDict, total=False):
-    method: Literal["resdec", "standard"]
+    method: MethodName
     alpha: float
     beta: float
     window: int
     candidates: int
+    novelty: float
 
 
-Decoding = Literal["resdec", "standard"] | Options
+Decoding = MethodName | Options
 
 
 class DecodingError(ValueError):
@@ -45,26 +58,49 @@ def _ranged(default: float, kind: str, low: int, high: int) -> Any:
 class _Choice(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
 
-    method: Literal["resdec", "standard"] = Field("resdec", description=_METHODS)
+
+class _ResDec(_Choice):
+    method: Literal["resdec"] = "resdec"
     alpha: float = _ranged(Params.alpha, "a number", 0, 1)
     beta: float = _ranged(Params.beta, "a number", 0, 1)
     window: int = _ranged(Params.window, "an integer", MIN_WINDOW, MAX_WINDOW)
     candidates: int = _ranged(Params.candidates, "an integer", MIN_CANDIDATES, MAX_CANDIDATES)
 
 
+class _Grounded(_Choice):
+    method: Literal["grounded"]
+    alpha: float = _ranged(GroundedParams.alpha, "a number", 0, 1)
+    beta: float = _ranged(GroundedParams.beta, "a number", 0, 1)
+    novelty: float = _ranged(GroundedParams.novelty, "a number", 0, MAX_NOVELTY)
+
+
+class _Standard(_Choice):
+    method: Literal["standard"]
+
+
+_CHOICES: dict[str, type[_Choice]] = {
+    "resdec": _ResDec,
+    "grounded": _Grounded,
+    "standard": _Standard,
+}
+PARAMS: dict[str, type[AnyParams]] = {each.method: each for each in (Params, GroundedParams)}
+
+
 def json_schema(max_window: int) -> dict[str, Any]:
-    options: dict[str, Any] = _Choice.model_json_schema() | {"title": "DecodingOptions"}
-    window = options["properties"]["window"]
+    objects: list[dict[str, Any]] = [
+        choice.model_json_schema() | {"title": f"{choice.__name__.lstrip('_')}Options"}
+        for choice in _CHOICES.values()
+    ]
+    window = objects[0]["properties"]["window"]
     window |= {"maximum": max_window, "description": _span("an integer", MIN_WINDOW, max_window)}
-    names = {"type": "string", "enum": options["properties"]["method"]["enum"]}
     return {
         "title": "Decoding",
-        "description": "Residual Decoding, from resdec-vllm. If absent, the server's default.",
-        "anyOf": [names, options, {"type": "null"}],
+        "description": "A decoding method of resdec-vllm. If absent, the server's default.",
+        "anyOf": [{"type": "string", "enum": list(_CHOICES)}, *objects, {"type": "null"}],
     }
 
 
-def parse_field(value: object) -> Params | None:
+def parse_field(value: object) -> AnyParams | None:
     """The parameters that a `decoding` value asks for; None means standard decoding."""
     if value is None:
         return None
@@ -75,7 +111,7 @@ def parse_field(value: object) -> Params | None:
     raise DecodingError(FIELD, f"must be {_METHODS}, an object or null, got {_echo(value)}")
 
 
-def parse_text(text: str) -> Params | None:
+def parse_text(text: str) -> AnyParams | None:
     """A `decoding` value as it is typed in a shell: a bare name, or JSON."""
     try:
         return parse_field(json.loads(text) if text.startswith(("{", '"')) else text)
@@ -83,7 +119,7 @@ def parse_text(text: str) -> Params | None:
         raise ValueError(f"is not valid JSON: {error}") from None
 
 
-def parse_flat(arguments: Mapping[str, object] | None) -> Params | None:
+def parse_flat(arguments: Mapping[str, object] | None) -> AnyParams | None:
     """The parameters in `vllm_xargs` or `extra_args`, whose other keys are not ours."""
     if not arguments:
         return None
@@ -98,7 +134,7 @@ def parse_flat(arguments: Mapping[str, object] | None) -> Params | None:
         raise DecodingError(f"{_FLAT_PREFIX}method", f'is not a key; use "{FIELD}"')
     if arguments.get(FIELD) is None:
         raise DecodingError(
-            _FLAT_PREFIX + _name(min(options)), f'needs "{FIELD}": "resdec" beside it'
+            _FLAT_PREFIX + _name(min(options)), f'needs a method in "{FIELD}" beside it'
         )
     return _parse({**options, "method": arguments.get(FIELD)}, FIELD, _FLAT_PREFIX)
 
@@ -117,38 +153,43 @@ def flatten(value: object, arguments: Mapping[str, object] | None) -> dict[str, 
     return {**arguments, **to_flat(params)}
 
 
-def to_flat(params: Params | None) -> dict[str, object]:
+def to_flat(params: AnyParams | None) -> dict[str, object]:
     """Every value is written out, so the scheduler and the workers cannot disagree on a default."""
     if params is None:
         return {FIELD: "standard"}
-    return {FIELD: "resdec"} | {_FLAT_PREFIX + key: value for key, value in asdict(params).items()}
+    values = {_FLAT_PREFIX + key: value for key, value in asdict(params).items()}
+    return {FIELD: params.method} | values
 
 
-def _parse(fields: dict[str, object], method_name: str, prefix: str) -> Params | None:
+def _parse(fields: dict[str, object], method_name: str, prefix: str) -> AnyParams | None:
     """`method_name` and `prefix` spell the fields in an error as the user spelled them."""
 
     def spelled(key: str) -> str:
         return method_name if key == "method" else prefix + key
 
-    known = _Choice.model_fields
+    method = fields.get("method", Params.method)
+    if not isinstance(method, str) or method not in _CHOICES:
+        raise DecodingError(method_name, f"must be {_METHODS}, got {_echo(method)}")
+    known = _CHOICES[method].model_fields
     # Before pydantic, which would list every one of a million unknown keys.
     for key in fields:
-        if key not in known:
+        if key in known:
+            continue
+        if owners := [f'"{name}"' for name, each in _CHOICES.items() if key in each.model_fields]:
+            problem = f"is only accepted with the method {' or '.join(owners)}"
+        else:
             accepted = ", ".join(spelled(name).removeprefix(f"{FIELD}.") for name in known)
-            raise DecodingError(spelled(_name(key)), f"is not a key; accepted: {accepted}")
+            problem = f"is not a key; accepted: {accepted}"
+        raise DecodingError(spelled(_name(key)), problem)
     try:
-        choice = _Choice.model_validate(fields)
+        choice = _CHOICES[method].model_validate(fields)
     except ValidationError as error:
         key = str(error.errors()[0]["loc"][0])
         raise DecodingError(
             spelled(key),
             f"must be {known[key].description}, got {_echo(fields[key])}",
         ) from None
-    if choice.method == "resdec":
-        return Params(**choice.model_dump(exclude={"method"}))
-    if options := sorted(choice.model_fields_set - {"method"}):
-        raise DecodingError(spelled(options[0]), 'is only accepted with the method "resdec"')
-    return None
+    return PARAMS[method](**choice.model_dump(exclude={"method"})) if method in PARAMS else None
 
 
 def _name(key: object) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, Literal
 
-from resdec_vllm.core.params import MAX_CANDIDATES, MAX_WINDOW, MIN_CANDIDATES, Params
+from resdec_vllm.core.params import MAX_CANDIDATES, MAX_WINDOW, MIN_CANDIDATES, AnyParams, Params
 from resdec_vllm.decoding import parse_text
 
 DEFAULT_DECODING = "RESDEC_DEFAULT_DECODING"
@@ -26,7 +26,7 @@ class SettingsError(ValueError):
 
 @dataclass(frozen=True)
 class Settings:
-    default_decoding: Params | None = None
+    default_decoding: AnyParams | None = None
     history: Literal["hidden", "logits"] = "hidden"
     width: int = MAX_CANDIDATES
     max_window: int = MAX_WINDOW
@@ -50,7 +50,8 @@ def read_settings(environment: Mapping[str, str]) -> Settings:
     settings = Settings(**values)
     if "width" in values and settings.history != "logits":
         raise SettingsError(HISTORY_WIDTH, 'only the history "logits" has a width')
-    if (default := settings.default_decoding) and default.window > settings.max_window:
+    default = settings.default_decoding
+    if isinstance(default, Params) and default.window > settings.max_window:
         raise SettingsError(WINDOW_LIMIT, f"is below the default's window of {default.window}")
     return settings
 

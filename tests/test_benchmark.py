@@ -5,7 +5,7 @@ import sys
 import pytest
 import torch
 
-from benchmarks.load_report import STANDARD, Run, summarise, verdict
+from benchmarks.load_report import Run, first_token_verdict, summarise, verdict
 from benchmarks.models import RecordedModel
 from tests.support import vision
 from tests.support.checkpoints import VOCAB
@@ -25,6 +25,16 @@ def test_the_step_benchmark_compares_like_with_like():
         assert row["same_choice"] >= (0.5 if "history" in row["case"] else 1), row["case"]
 
 
+def test_the_grounded_benchmark_times_both_steps_and_the_evidence():
+    small = "--batch 6 --positions 300 --vocab 2000 --hidden 32 --dtype float32 --device cpu --json"
+    output = subprocess.check_output(
+        [sys.executable, ROOT / "benchmarks/grounded.py", *small.split()]
+    )
+    step, evidence = json.loads(output)
+    assert (step["batch"], step["path"], evidence["image_positions"]) == (6, "fused step", 300)
+    assert min(step["resdec_us"], step["grounded_us"], evidence["evidence_ms"]) > 0
+
+
 def test_a_widened_recording_has_the_recorded_pools():
     weight, states = torch.randn(700, 24), torch.randn(5, 24)
     model = RecordedModel((weight, states), 2000, 64, torch.float32, "cpu")
@@ -37,14 +47,14 @@ def test_the_load_report_pairs_rounds_so_that_drift_cancels():
     runs = [
         Run(arm, 4, speed * ratio, [1.0, 3.0], [0.01 / ratio])
         for speed, noise in [(100, 1.001), (200, 0.999), (50, 1)]
-        for arm, ratio in [(STANDARD, 1), ("100% ResDec", 0.98 * noise)]
+        for arm, ratio in [("0% ResDec", 1), ("100% ResDec", 0.98 * noise)]
     ]
     standard, guided = summarise(runs)
     assert (standard["tokens_per_s"], standard["ttft_p50_ms"]) == pytest.approx((100, 2000))
     # Student's t for two degrees of freedom is 4.30, and the standard error 0.001 / sqrt(3).
     expected = {"mean": 0.98, "low": 0.97757, "high": 0.98244}
     assert guided["throughput_ratio"] == pytest.approx(expected, abs=1e-5)
-    assert verdict(guided) == "MISSED"
+    assert (verdict(guided), first_token_verdict(guided)) == ("MISSED", "met")
 
 
 def test_the_gpu_command_says_when_there_is_no_gpu():

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from resdec_vllm.core.params import Params
+from resdec_vllm.core.params import GroundedParams, Params
 from resdec_vllm.decoding import DecodingError, parse_field, parse_flat, to_flat
 
 
@@ -16,6 +16,8 @@ from resdec_vllm.decoding import DecodingError, parse_field, parse_flat, to_flat
         ("standard", None),
         ({"method": "standard"}, None),
         ("resdec", Params(0.5, 0.1, 8, 128)),
+        ("grounded", GroundedParams(0.22, 0.05, 1.5)),
+        ({"method": "grounded", "novelty": 0, "beta": 1}, GroundedParams(0.22, 1, 0)),
         ({}, Params(0.5, 0.1, 8, 128)),
         ({"alpha": 1, "beta": 0}, Params(1, 0, 8, 128)),
         ({"method": "resdec", "window": 16, "candidates": 512}, Params(0.5, 0.1, 16, 512)),
@@ -30,10 +32,22 @@ def test_accepted_values(value, expected):
 @pytest.mark.parametrize(
     ("value", "message"),
     [
-        ("vcd", 'decoding must be "resdec" or "standard", got "vcd"'),
-        (True, 'decoding must be "resdec" or "standard", an object or null, got true'),
-        (["resdec"], 'decoding must be "resdec" or "standard", an object or null, got an array'),
-        ({"method": None}, 'decoding.method must be "resdec" or "standard", got null'),
+        ("vcd", 'decoding must be "resdec", "grounded" or "standard", got "vcd"'),
+        ({"novelty": 1}, 'decoding.novelty is only accepted with the method "grounded"'),
+        (
+            {"method": "grounded", "window": 2},
+            'decoding.window is only accepted with the method "resdec"',
+        ),
+        (
+            {"method": "grounded", "novelty": 6},
+            "decoding.novelty must be a number from 0 to 5, got 6",
+        ),
+        (True, 'decoding must be "resdec", "grounded" or "standard", an object or null, got true'),
+        (
+            ["resdec"],
+            'decoding must be "resdec", "grounded" or "standard", an object or null, got an array',
+        ),
+        ({"method": None}, 'decoding.method must be "resdec", "grounded" or "standard", got null'),
         ({"alpha": 1.01}, "decoding.alpha must be a number from 0 to 1, got 1.01"),
         ({"alpha": "0.5"}, 'decoding.alpha must be a number from 0 to 1, got "0.5"'),
         ({"alpha": True}, "decoding.alpha must be a number from 0 to 1, got true"),
@@ -43,7 +57,7 @@ def test_accepted_values(value, expected):
         ({"candidates": 1}, "decoding.candidates must be an integer from 2 to 512, got 1"),
         (
             {"method": "standard", "alpha": 0.5},
-            'decoding.alpha is only accepted with the method "resdec"',
+            'decoding.alpha is only accepted with the method "resdec" or "grounded"',
         ),
         (
             {"alhpa": 0.5},
@@ -74,8 +88,8 @@ def test_flat_errors_use_the_flat_spelling(arguments, field):
     assert caught.value.field == field
 
 
-awkward = st.text() | st.sampled_from(["\ud800", "x" * 5000, "resdec", "standard"])
-keys = st.sampled_from(["method", "alpha", "beta", "window", "candidates"]) | awkward
+awkward = st.text() | st.sampled_from(["\ud800", "x" * 5000, "resdec", "grounded", "standard"])
+keys = st.sampled_from(["method", "alpha", "beta", "window", "candidates", "novelty"]) | awkward
 scalars = st.none() | st.booleans() | st.integers() | st.just(10**400) | st.floats() | awkward
 
 

@@ -30,7 +30,7 @@ def test_accepted(environment, expected):
 @pytest.mark.parametrize(
     ("environment", "message"),
     [
-        ({DEFAULT: "vcd"}, f'{DEFAULT} (--default-decoding): decoding must be "resdec" or'),
+        ({DEFAULT: "vcd"}, f'{DEFAULT} (--default-decoding): decoding must be "resdec",'),
         ({DEFAULT: "{alpha: 1}"}, f"{DEFAULT} (--default-decoding): is not valid JSON"),
         ({DEFAULT: '{"alpha": 2}'}, f"{DEFAULT} (--default-decoding): decoding.alpha must be"),
         ({HISTORY: "states"}, f'{HISTORY} (--history): must be "hidden" or "logits"'),

@@ -1,7 +1,7 @@
 """`resdec explain`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -15,21 +15,25 @@ def explain(
     model: Annotated[str, Option(help="A model's name or folder, to load here.")],
     image: Annotated[Path, Option(exists=True, dir_okay=False, help="The image's file.")],
     decoding: Annotated[
-        Params | None,
-        Option(parser=options.resdec_params, metavar="VALUE", help="resdec or a JSON object."),
+        Any,
+        Option(
+            parser=options.method_params,
+            metavar="VALUE",
+            help="resdec (default), grounded or JSON.",
+        ),
     ] = None,
     max_tokens: Annotated[int, Option(min=1, max=1024, help="The longest answer.")] = 64,
     out: Annotated[Path, Option(dir_okay=False, help="The page to write.")] = Path("explain.html"),
     dtype: options.Dtype = None,
     processor_kwargs: options.ProcessorKwargs = None,
 ) -> None:
-    """Show both greedy answers, and why ResDec changed each token that it changed."""
+    """Show both greedy answers, and why the method changed each token that it changed."""
     with explained():
-        from resdec_vllm.evaluation import explanation
         from resdec_vllm.evaluation.backends.checkpoint import describe
+        from resdec_vllm.evaluation.explanation import answers
         from resdec_vllm.evaluation.reports import explanation_page
 
         explanation_page.require_a_page(out)
         settings = describe(model, dtype, processor_kwargs)
-        found = explanation.explain(settings, image, question, decoding or Params(), max_tokens)
+        found = answers.explain(settings, image, question, decoding or Params(), max_tokens)
         explanation_page.publish(found, out)

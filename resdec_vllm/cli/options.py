@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
-from resdec_vllm.core.params import Params
+from resdec_vllm.core.params import AnyParams
 from resdec_vllm.decoding import parse_text
 from resdec_vllm.evaluation.benchmarks.catalogue import BENCHMARKS
 
@@ -16,7 +16,7 @@ BenchmarkName = StrEnum("BenchmarkName", list(BENCHMARKS))  # type: ignore[misc]
 Precision = StrEnum("Precision", ["auto", "float32", "bfloat16", "float16"])
 
 
-def resdec_params(text: str) -> Params:
+def method_params(text: str) -> AnyParams:
     try:
         params = parse_text(text)
     except ValueError as error:

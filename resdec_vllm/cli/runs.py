@@ -1,9 +1,10 @@
 """`resdec eval`, `resdec tune` and `resdec report`: the commands that work on a run's folder."""
 
 import json
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Exit, Option
 
@@ -13,7 +14,7 @@ from resdec_vllm.cli.failures import INCOMPLETE, explained
 from resdec_vllm.core.params import Params
 from resdec_vllm.decoding import parse_field
 from resdec_vllm.evaluation.errors import EvaluationError
-from resdec_vllm.evaluation.methods import Method, Search, with_baselines
+from resdec_vllm.evaluation.methods import GroundedSearch, Method, ResDecSearch, with_baselines
 
 if TYPE_CHECKING:
     from resdec_vllm.evaluation.backends.base import Backend
@@ -24,11 +25,11 @@ if TYPE_CHECKING:
 def evaluate(
     experiment: Experiment,
     decoding: Annotated[
-        list[Params] | None,
+        list[Any] | None,
         Option(
-            parser=options.resdec_params,
+            parser=options.method_params,
             metavar="VALUE",
-            help="resdec (default) or a JSON object, as in a request. Repeat it for several.",
+            help="resdec (default), grounded or JSON, as in a request. Repeat it for several.",
         ),
     ] = None,
     min_p: Annotated[
@@ -36,26 +37,42 @@ def evaluate(
         Option(min=0, max=1, callback=options.finite, help="When sampling, in place of beta."),
     ] = None,
 ) -> None:
-    """Compare ResDec with standard decoding on a benchmark. The same command resumes a run."""
+    """Compare methods with standard decoding on a benchmark. The same command resumes a run."""
     with explained():
         if min_p is not None and not experiment.temperature:
             raise EvaluationError("--min-p needs a --temperature above 0.")
-        chosen = [Method(params) for params in decoding or [Params()]]
+        chosen = [Method.of(params) for params in decoding or [Params()]]
         with experiment.running(with_baselines(chosen, experiment.sampler, min_p)) as started:
             _finish(*started, experiment.as_json)
 
 
+_SEARCHED = {
+    "resdec": {
+        "alpha": "0.1,0.25,0.5",
+        "beta": "0.03,0.1,0.3",
+        "window": "2,8,16",
+        "candidates": "32,128,512",
+    },
+    "grounded": {"alpha": "0.1,0.22,0.4", "beta": "0.02,0.05,0.15", "novelty": "0.75,1.5,2.5"},
+}
+
+
 def _values_of(name: str) -> Any:
-    return Option(metavar="LIST", help=f"The values of {name} to try.", rich_help_panel="Search")
+    usual = "; ".join(f"{key}: {lists[name]}" for key, lists in _SEARCHED.items() if name in lists)
+    return Option(metavar="LIST", help=f"The values to try ({usual}).", rich_help_panel="Search")
 
 
 @taking_an_experiment
 def tune(
     experiment: Experiment,
-    alpha: Annotated[str, _values_of("alpha")] = "0.1,0.25,0.5",
-    beta: Annotated[str, _values_of("beta")] = "0.03,0.1,0.3",
-    window: Annotated[str, _values_of("window")] = "2,8,16",
-    candidates: Annotated[str, _values_of("candidates")] = "32,128,512",
+    method: Annotated[
+        Literal["resdec", "grounded"], Option(help="What to tune.", rich_help_panel="Search")
+    ] = "resdec",
+    alpha: Annotated[str | None, _values_of("alpha")] = None,
+    beta: Annotated[str | None, _values_of("beta")] = None,
+    window: Annotated[str | None, _values_of("window")] = None,
+    candidates: Annotated[str | None, _values_of("candidates")] = None,
+    novelty: Annotated[str | None, _values_of("novelty")] = None,
     held_out: Annotated[
         float,
         Option(
@@ -67,13 +84,19 @@ def tune(
         ),
     ] = 0.5,
 ) -> None:
-    """Search ResDec's parameters on part of the data, and confirm the winner on the rest."""
-    lists = {"alpha": alpha, "beta": beta, "window": window, "candidates": candidates}
-    search = Search(
-        **{name: _parse_list(name, text) for name, text in lists.items()}, held_out=held_out
-    )
-    largest = Method(Params(window=max(search.window), candidates=max(search.candidates)))
-    with explained(), experiment.running([largest], search) as started:
+    """Search a method's parameters on part of the data, and confirm the winner on the rest."""
+    given = {
+        "alpha": alpha,
+        "beta": beta,
+        "window": window,
+        "candidates": candidates,
+        "novelty": novelty,
+    }
+    texts = _SEARCHED[method] | {name: text for name, text in given.items() if text is not None}
+    lists = {name: _parse_list(method, name, text) for name, text in texts.items()}
+    search = (ResDecSearch if method == "resdec" else GroundedSearch)(**lists, held_out=held_out)
+    largest = replace(search.defaults, **{name: max(values) for name, values in lists.items()})
+    with explained(), experiment.running([Method.of(largest)], search) as started:
         _finish(*started, experiment.as_json)
 
 
@@ -88,9 +111,9 @@ def report(
         _finish(Run(folder), None, as_json)
 
 
-def _parse_list(name: str, text: str) -> tuple[Any, ...]:
+def _parse_list(method: str, name: str, text: str) -> tuple[Any, ...]:
     try:
-        parsed = [parse_field({name: value}) for value in json.loads(f"[{text}]")]
+        parsed = [parse_field({"method": method, name: value}) for value in json.loads(f"[{text}]")]
     except json.JSONDecodeError:
         raise BadParameter("must be numbers with commas", param_hint=f"--{name}") from None
     except ValueError as error:

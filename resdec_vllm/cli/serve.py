@@ -16,7 +16,7 @@ def serve(
         str | None,
         typer.Option(
             envvar=settings.DEFAULT_DECODING,
-            help="For requests with no `decoding`: standard (default), resdec, or a JSON object.",
+            help="For requests with no `decoding`: standard (default), resdec, grounded, or JSON.",
         ),
     ] = None,
     history: Annotated[

@@ -1,4 +1,4 @@
-"""ResDec for a changing batch of requests: record every forward pass, guide every draw.
+"""Both methods for a changing batch of requests: record every forward pass, guide every draw.
 
 Nothing here reads a value back from a GPU. Sizes come from what the host already knows, as upper
 bounds where it does not know exactly.
@@ -6,42 +6,38 @@ bounds where it does not know exactly.
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from resdec_vllm.core import plan, pool, step
+from resdec_vllm.core.grounding.grounder import Grounder
 from resdec_vllm.core.history import ring
 from resdec_vllm.core.history.ring import History, Outputs
+from resdec_vllm.core.schedule import Schedule
 from resdec_vllm.core.slots import HostIndex, SlotTable
 from resdec_vllm.core.stages import Run, plainly
 
 # From a pass's pool keys and places, to its token ids and their guided logits.
-GuidePools = Callable[[Tensor, Tensor, int, Outputs], tuple[Tensor, Tensor]]
-
-
-class Schedule(NamedTuple):
-    """The layout of one forward pass, whose requests' tokens lie end to end."""
-
-    slots: Tensor  # [requests]
-    starts: Tensor  # [requests + 1], each request's first token, then the end
-    positions: Tensor  # [tokens]
-    host_slots: HostIndex  # [requests]
-    host_lengths: HostIndex  # [requests], no less than each request's tokens
-    host_in_prompt: NDArray[np.bool_]  # [requests], true if some of its tokens may be prompt
+GuidePools = Callable[[Tensor, Tensor, plan.Size, Outputs], tuple[Tensor, Tensor]]
 
 
 class Decoder:
     """A row whose head is one token draws it whatever its logit, so that logit is not shifted.
 
-    `shifts_lone_tokens` is for a caller that shows the logits themselves.
+    `shifts_lone_tokens` is for a caller that shows the logits themselves. Grounded requests need a
+    `grounder`.
     """
 
-    def __init__(self, table: SlotTable, history: History, shifts_lone_tokens: bool = False):
-        self.table, self.history = table, history
+    def __init__(
+        self,
+        table: SlotTable,
+        history: History,
+        shifts_lone_tokens: bool = False,
+        grounder: Grounder | None = None,
+    ) -> None:
+        self.table, self.history, self.grounder = table, history, grounder
+        self.sizes = plan.sizes_up_to(history.window, grounded=grounder is not None)
         self._shifts_lone_tokens = shifts_lone_tokens
         self._ages = {
             count: torch.arange(count - 1, -1, -1, device=history.device)
@@ -60,10 +56,10 @@ class Decoder:
         """No less than the temporaries of any step: a full batch, the largest window and pool."""
         history, fused = self.history, self.run is not plainly
         needs = [history.write_bytes()]
-        for size in plan.sizes_up_to(history.window):
+        for size in self.sizes:
             rows = max(self.most_rows(size), history.rows_per_request)
             reading = history.read_bytes(rows * size.positions, fused)
-            needs.append(step.working_bytes(rows, *size) + reading)
+            needs.append(step.working_bytes(rows, size.positions, size.candidates) + reading)
             needs.append(pool.working_bytes(rows, vocab, size.candidates, fused))
         return max(needs)
 
@@ -75,16 +71,21 @@ class Decoder:
     def record(self, outputs: Outputs, schedule: Schedule) -> None:
         """Keep each opted-in request's newest positions."""
         table, history = self.table, self.history
-        slots, starts, positions, host_slots, lengths, prompts = schedule
+        slots, starts, positions, _, host_slots, lengths, prompts, firsts = schedule
         # Most steps have the batch of the one before.
-        batch = table.version, host_slots.tobytes(), lengths.tobytes(), prompts.tobytes()
+        arrays = host_slots, lengths, prompts, firsts[prompts]
+        batch = table.version, *(each.tobytes() for each in arrays)
         if batch != self._writes_for:
-            self._writes = plan.plan_writes(table, history, host_slots, lengths, prompts)
+            self._writes = plan.plan_writes(table, history, schedule)
             self._writes_for = batch
             if self._writes and (newly_taken := table.upload()) is not None:
                 history.forget(newly_taken)
-        for picks, in_prompt in self._writes:
-            tokens, cells = self.run(ring.claim, picks, slots, starts, positions, history.tags)
+        for picks, in_prompt, grounded in self._writes:
+            if grounded:
+                assert self.grounder is not None
+                tokens, cells = self.grounder.claim(picks, schedule, self.run)
+            else:
+                tokens, cells = self.run(ring.claim, picks, slots, starts, positions, history.tags)
             history.store(cells, outputs, tokens, in_prompt, self.run)
 
     def guide(
@@ -113,19 +114,22 @@ class Decoder:
             source, picked = (logits[span], None) if as_view else (logits, rows)
             keys = pool.top_keys(source, picked, size.candidates, run)
             places = run(places_of, rows, slots, positions)
-            ids, guided = (self.replay or self.guide_pools)(keys, places, size.positions, outputs)
+            ids, guided = (self.replay or self.guide_pools)(keys, places, size, outputs)
             run(keep_only, source, picked, ids, guided)
 
     def guide_pools(
-        self, keys: Tensor, places: Tensor, positions: int, outputs: Outputs
+        self, keys: Tensor, places: Tensor, size: plan.Size, outputs: Outputs
     ) -> tuple[Tensor, Tensor]:
         """The part of a pass that no longer needs whole rows of logits."""
         run, history = self.run, self.history
+        if size.grounded:
+            assert self.grounder is not None
+            return self.grounder.guide_pools(keys, places, outputs, run)
         ids, current, params, cells, recorded, wanted, needed = run(
             prepare,
             keys,
             places,
-            self._ages[positions],
+            self._ages[size.positions],
             self.table.on_device,
             history.tags,
             self._shifts_lone_tokens,

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
+from resdec_vllm.core.grounding.step import OPENING, RECALLED
 from resdec_vllm.core.history.ring import History
-from resdec_vllm.core.params import MAX_CANDIDATES, MAX_WINDOW, Params
+from resdec_vllm.core.params import MAX_CANDIDATES, MAX_WINDOW, GroundedParams, Params
+from resdec_vllm.core.schedule import Schedule
 from resdec_vllm.core.slots import HostIndex, SlotTable, send
 
 # A request is worked at the first size that holds it, whatever its batch mates ask for.
@@ -24,9 +25,11 @@ POOL_ENTRIES_PER_PASS = 64 * MAX_CANDIDATES
 class Size(NamedTuple):
     positions: int
     candidates: int
+    grounded: bool = False
 
 
-SIZES = [Size(*each) for each in product(POSITIONS, CANDIDATES)]
+GROUNDED = Size(OPENING + 1, GroundedParams.candidates, grounded=True)
+SIZES = [*(Size(*each) for each in product(POSITIONS, CANDIDATES)), GROUNDED]
 
 
 def plain_rows(device: torch.device) -> int:
@@ -38,13 +41,15 @@ def rows_per_pass(candidates: int, most: int) -> int:
     return max(1, min(most, POOL_ENTRIES_PER_PASS // candidates))
 
 
-def sizes_up_to(window: int) -> list[Size]:
-    return [size for size in SIZES if size.positions - POSITION_GROUP <= window]
+def sizes_up_to(window: int, grounded: bool) -> list[Size]:
+    sizes = [size for size in SIZES if size.positions - POSITION_GROUP <= window]
+    return [size for size in sizes if grounded or not size.grounded]
 
 
 class Write(NamedTuple):
     picks: Tensor  # [tokens, 2]: a request's place in the batch, and a token's from its end
     in_prompt: bool
+    grounded: bool
 
 
 class Pass(NamedTuple):
@@ -54,33 +59,39 @@ class Pass(NamedTuple):
     span: slice | None  # the same places, if they follow one another
 
 
-def plan_writes(
-    table: SlotTable,
-    history: History,
-    slots: HostIndex,
-    lengths: HostIndex,
-    in_prompt: NDArray[np.bool_],
-) -> list[Write]:
+def plan_writes(table: SlotTable, history: History, schedule: Schedule) -> list[Write]:
     """The tokens that opted-in requests can still read. Prompts get writes of their own."""
-    windows = table.windows(slots)
+    lengths, in_prompt = schedule.host_lengths, schedule.host_in_prompt
+    windows = table.windows(schedule.host_slots)
     kept = np.minimum(lengths, windows + history.rows_per_request) * (windows > 0)
-    requests = np.arange(len(slots)).repeat(kept)
-    from_end = kept.cumsum()[requests] - np.arange(len(requests))
-    picks = np.stack([requests, from_end], axis=1)
-    return [
-        Write(send(part, history.device), prompt)
-        for prompt in (False, True)
-        for part in _pieces(picks[in_prompt[requests] == prompt], history.tokens_per_write)
-    ]
+    kinds = [(False, kept, history.tokens_per_write)]
+    if (prompt_lengths := table.prompt_lengths(schedule.host_slots)).any():
+        # From the prompt's last token on. No write goes round the ring of said tokens.
+        kept = (schedule.host_positions + lengths + 1 - prompt_lengths).clip(1, lengths)
+        kinds.append((True, kept * (prompt_lengths > 0), min(history.tokens_per_write, RECALLED)))
+
+    writes = []
+    for grounded, kept, most in kinds:
+        requests = np.arange(len(kept)).repeat(kept)
+        from_end = kept.cumsum()[requests] - np.arange(len(requests))
+        picks = np.stack([requests, from_end], axis=1)
+        writes += [
+            Write(send(part, history.device), prompt, grounded)
+            for prompt in (False, True)
+            for part in _pieces(picks[in_prompt[requests] == prompt], most)
+        ]
+    return writes
 
 
 def plan_passes(
     table: SlotTable, slots: HostIndex, most_rows: int, rows_per_request: int
 ) -> list[Pass]:
-    windows = table.windows(slots)
-    [requests] = windows.nonzero()
-    kinds = windows[requests] // POSITION_GROUP * len(CANDIDATES)
-    kinds += np.searchsorted(CANDIDATES, table.candidates(slots[requests]))
+    candidates = table.candidates(slots)
+    [requests] = candidates.nonzero()
+    windows = table.windows(slots[requests])
+    kinds = windows // POSITION_GROUP * len(CANDIDATES)
+    kinds += np.searchsorted(CANDIDATES, candidates[requests])
+    kinds[windows == 0] = SIZES.index(GROUNDED)
     device = table.on_device.device
     passes = []
     for kind in sorted(set(kinds.tolist())):

@@ -8,11 +8,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from resdec_vllm.core.params import Params, RowParams
+from resdec_vllm.core.params import AnyParams, RowParams
 
 HostIndex = NDArray[np.integer]
 _WINDOW = RowParams._fields.index("window")
 _CANDIDATES = RowParams._fields.index("candidates")
+# The column after the parameters. Only grounded requests set it.
+PROMPT_LENGTH = len(RowParams._fields)
 
 
 class SlotTable:
@@ -20,7 +22,7 @@ class SlotTable:
 
     def __init__(self, slots: int, device: torch.device) -> None:
         # A row of zeros is a slot that has not opted in.
-        self._host = np.zeros((slots, len(RowParams._fields)), dtype=np.float32)
+        self._host = np.zeros((slots, PROMPT_LENGTH + 1), dtype=np.float32)
         self._newly_taken = np.zeros(slots, dtype=np.bool_)
         self._stale = self._ever_wanted = False
         self.on_device = torch.zeros(self._host.shape, dtype=torch.float32, device=device)
@@ -29,22 +31,27 @@ class SlotTable:
     def __len__(self) -> int:
         return len(self._host)
 
-    def admit(self, slot: int, params: Params | None) -> None:
-        self._host[slot] = 0 if params is None else params.as_row()
+    def admit(self, slot: int, params: AnyParams | None, prompt_length: int = 0) -> None:
+        self._host[slot] = 0 if params is None else (*params.as_row(), prompt_length)
         self._newly_taken[slot] = params is not None
         if params is not None:
             self._stale = self._ever_wanted = True
         self.version += 1
 
     def any_opted_in(self, slots: HostIndex) -> bool:
-        return self._ever_wanted and bool(self._host[slots, _WINDOW].any())
+        return self._ever_wanted and bool(self._host[slots, _CANDIDATES].any())
 
     def windows(self, slots: HostIndex) -> HostIndex:
-        """Zero for a slot that has not opted in."""
+        """Zero for a slot that does not use ResDec."""
         return np.asarray(self._host[slots, _WINDOW], dtype=np.int64)
 
     def candidates(self, slots: HostIndex) -> HostIndex:
+        """Zero for a slot that has not opted in."""
         return np.asarray(self._host[slots, _CANDIDATES], dtype=np.int64)
+
+    def prompt_lengths(self, slots: HostIndex) -> HostIndex:
+        """Zero for a slot that is not grounded."""
+        return np.asarray(self._host[slots, PROMPT_LENGTH], dtype=np.int64)
 
     def upload(self) -> Tensor | None:
         """Bring the device up to date. If it was not, returns a mask of the newly taken slots."""

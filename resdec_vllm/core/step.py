@@ -11,6 +11,19 @@ from resdec_vllm.core.params import RowParams
 _FLOAT32 = torch.finfo(torch.float32)
 
 
+class Memberships(NamedTuple):
+    """Masks [rows, tokens], each within the one before."""
+
+    candidate: Tensor
+    pool: Tensor
+    head: Tensor
+
+    def cut(self, guided: Tensor) -> Tensor:
+        """A row with no pool keeps its candidates, so it is no worse off than unguided."""
+        kept = self.head.where(self.pool.any(dim=1, keepdim=True), self.candidate)
+        return guided.where(kept, -math.inf)
+
+
 class Weighing(NamedTuple):
     """What a step made of the positions before the current one."""
 
@@ -27,28 +40,27 @@ def guide_pool(current: Tensor, raw: Tensor, recorded: Tensor, table: Tensor) ->
     current:  [rows, tokens], best first. A row's pool is the first `candidates` finite ones.
     raw:      [rows, positions, tokens], the model's own logits, ending at the current position.
     recorded: [rows, positions], false where a position does not exist.
-    table:    [rows, 4], the columns of `RowParams`.
+    table:    [rows, columns], which begin with those of `RowParams`.
     """
     params = RowParams.from_table(table)
-    candidate, pool, head = _memberships(current, params)
+    members = memberships(current, params)
     guided = current
     if raw.shape[1] > 1:
-        shifted = current + params.alpha * _weigh(raw, recorded, pool, params.window).gap
+        shifted = current + params.alpha * _weigh(raw, recorded, members.pool, params.window).gap
         # Not finite for a pool of one, for a row with no history, and on overflow: no shift.
         guided = shifted.where(shifted.isfinite(), current)
-    # A row with no pool keeps its candidates, so it is no worse off than without ResDec.
-    return guided.where(head.where(pool.any(dim=1, keepdim=True), candidate), -math.inf)
+    return members.cut(guided)
 
 
 def has_a_choice(current: Tensor, table: Tensor) -> Tensor:
     """False for a row whose head is one token or none: no shift can change what it draws."""
-    return _memberships(current, RowParams.from_table(table))[2].sum(dim=1) > 1
+    return memberships(current, RowParams.from_table(table)).head.sum(dim=1) > 1
 
 
 def weighing_of(current: Tensor, raw: Tensor, recorded: Tensor, table: Tensor) -> Weighing:
     """The inside of `guide_pool`, for rows that have a past."""
     params = RowParams.from_table(table)
-    return _weigh(raw, recorded, _memberships(current, params)[1], params.window)
+    return _weigh(raw, recorded, memberships(current, params).pool, params.window)
 
 
 def working_bytes(rows: int, positions: int, tokens: int) -> int:
@@ -56,11 +68,12 @@ def working_bytes(rows: int, positions: int, tokens: int) -> int:
     return 14 * rows * positions * tokens * torch.float32.itemsize
 
 
-def _memberships(current: Tensor, params: RowParams) -> tuple[Tensor, Tensor, Tensor]:
+def memberships(current: Tensor, params: RowParams) -> Memberships:
     candidate = torch.arange(current.shape[1], device=current.device) < params.candidates
     pool = candidate & current.isfinite()
     pooled = current.where(pool, -math.inf)
-    return candidate, pool, pool & (pooled - pooled.amax(dim=1, keepdim=True) >= params.log_beta)
+    head = pool & (pooled - pooled.amax(dim=1, keepdim=True) >= params.log_beta)
+    return Memberships(candidate, pool, head)
 
 
 def _weigh(raw: Tensor, recorded: Tensor, pool: Tensor, window: Tensor) -> Weighing:

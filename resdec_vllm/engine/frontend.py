@@ -3,14 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from resdec_vllm.core.params import Params
-from resdec_vllm.decoding import FIELD, DecodingError, flatten, parse_flat, to_flat
+from resdec_vllm.core.params import AnyParams
+from resdec_vllm.decoding import FIELD, flatten, parse_flat, to_flat
 from resdec_vllm.engine.extra_args import XARGS, require_sendable
 from resdec_vllm.engine.hooks import Hook
-from resdec_vllm.engine.refusals import as_bad_request, require_available
+from resdec_vllm.engine.refusals import as_bad_request, refusal, require_available
 from resdec_vllm.settings import current_settings
-
-_NOT_WITH_BEAMS = 'cannot be "resdec" with use_beam_search; send "standard"'
 
 
 def _carrier(request: Any) -> tuple[Any, str] | None:
@@ -24,10 +22,10 @@ def _carrier(request: Any) -> tuple[Any, str] | None:
     return None
 
 
-def _settle_choice(request: Any, carrier: Any, name: str) -> Params | None:
+def _settle_choice(request: Any, carrier: Any, name: str) -> AnyParams | None:
     """Write the request's choice, or else the default, where vLLM will carry it.
 
-    Returns its parameters, if it is ResDec.
+    Returns its parameters, unless it is standard decoding.
     """
     arguments = getattr(carrier, name, None)
     require_sendable(arguments, name)
@@ -46,7 +44,7 @@ def _check_model(original: Callable[..., Any], handler: Any, request: Any) -> An
     with as_bad_request():
         if carrier and (choice := _settle_choice(request, *carrier)):
             if getattr(request, "use_beam_search", False):
-                raise DecodingError(FIELD, _NOT_WITH_BEAMS)
+                raise refusal(choice, 'with use_beam_search; send "standard"')
             # A handler that only renders prompts has no engine.
             if engine := getattr(handler, "engine_client", None):
                 require_available(choice, engine.vllm_config)
@@ -69,7 +67,7 @@ def _process_inputs(
         if choice := parse_flat(arguments):
             require_available(choice, processor.vllm_config)
             if kwargs.get("resumable"):
-                raise DecodingError(FIELD, 'cannot be "resdec" with streaming input')
+                raise refusal(choice, "with streaming input")
     return original(processor, request_id, prompt, params, *args, **kwargs)
 
 

@@ -1,5 +1,6 @@
 """The logits processor: vLLM's slots and batches, translated for the core's decoder."""
 
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
@@ -9,11 +10,15 @@ from vllm.v1.worker.gpu.sample.logits_processor.interface import (
     LogitsProcRequestState,
 )
 
-from resdec_vllm.core.decoder import Decoder, Schedule
+from resdec_vllm.core.decoder import Decoder
 from resdec_vllm.core.history.ring import Outputs
-from resdec_vllm.core.slots import SlotTable
+from resdec_vllm.core.params import GroundedParams, Params
+from resdec_vllm.core.schedule import Schedule
+from resdec_vllm.core.slots import HostIndex, SlotTable
 from resdec_vllm.decoding import parse_flat
+from resdec_vllm.engine.evidence_cache import Orders
 from resdec_vllm.engine.hooks import require_fields
+from resdec_vllm.engine.media import image_positions, visual_spans
 
 if TYPE_CHECKING:
     from vllm.config import VllmConfig
@@ -24,10 +29,16 @@ _SCHEDULE_FIELDS = (
     "idx_mapping",
     "query_start_loc",
     "positions",
+    "input_ids",
     "idx_mapping_np",
     "num_scheduled_tokens",
     "is_prefilling_np",
+    "num_computed_tokens_np",
 )
+
+
+def _schedule_of(batch: Any) -> Schedule:
+    return Schedule(*(getattr(batch, name) for name in _SCHEDULE_FIELDS))
 
 
 class ResDecProcessor(LogitsProcessor):
@@ -35,7 +46,7 @@ class ResDecProcessor(LogitsProcessor):
         # Worker code, and the API process imports this module too.
         from vllm.v1.worker.gpu.input_batch import InputBatch
 
-        require_fields(InputBatch, (*_SCHEDULE_FIELDS, "logits_indices"))
+        require_fields(InputBatch, (*_SCHEDULE_FIELDS, "logits_indices", "has_prefill"))
         require_fields(LogitsContext, ("expanded_idx_mapping", "pos", "idx_mapping_np"))
         self._config = vllm_config
         self._vocab: int = req_states.vocab_size
@@ -43,6 +54,10 @@ class ResDecProcessor(LogitsProcessor):
         self._decoder: Decoder | None = None
         self._ballast: Tensor | None = None
         self._outputs: Outputs | None = None
+        # By slot, from a step's start until its forward pass is done.
+        self._awaiting_prompt: dict[int, GroundedParams] = {}
+        self._begins: list[tuple[int, HostIndex, int | None]] = []
+        self._keeps: list[tuple[int, int]] = []
 
     def attach(self, model: Any, hidden_states: Tensor) -> None:
         """Build the decoder, and reserve all the memory that ResDec will use."""
@@ -59,18 +74,44 @@ class ResDecProcessor(LogitsProcessor):
     def add_request(self, req_idx: int, sampling_params: "SamplingParams") -> bool:
         # Cannot raise: the front end and the scheduler have both parsed these arguments.
         params = parse_flat(sampling_params.extra_args)
-        self._table.admit(req_idx, params)
+        self._table.admit(req_idx, params if isinstance(params, Params) else None)
+        if isinstance(params, GroundedParams):
+            self._awaiting_prompt[req_idx] = params
         return params is not None
+
+    def add_prompts(
+        self, arrivals: Sequence[Any], orders: Orders | None, slots: Mapping[str, int]
+    ) -> None:
+        """Admit the grounded requests that have an image. The others get standard decoding."""
+        reads, keeps = orders or ({}, {})
+        self._keeps = [(slots[name], row) for name, row in keeps.items()]
+        for new in arrivals:
+            slot = slots[new.req_id]
+            params = self._awaiting_prompt.pop(slot, None)
+            if params and (spans := visual_spans(new.mm_features)):
+                self._table.admit(slot, params, new.prompt_len)
+                row, covered = reads.get(new.req_id, (None, 0))
+                self._begins.append((slot, image_positions(spans[covered:]), row))
+
+    def gather_evidence(self, hidden_states: Tensor, batch: Any) -> None:
+        assert self._decoder is not None
+        self._ballast = None
+        if (grounder := self._decoder.grounder) is None or not batch.has_prefill:
+            return
+        for begin in self._begins:
+            grounder.evidence.begin(*begin)
+        grounder.evidence.gather(hidden_states, _schedule_of(batch))
+        for keep in self._keeps:
+            grounder.evidence.keep(*keep)
+        self._begins, self._keeps = [], []
 
     def is_wanted_by(self, batch: Any) -> bool:
         return self._table.any_opted_in(batch.idx_mapping_np)
 
     def record(self, hidden_states: Tensor, logits: Tensor, batch: Any) -> None:
         assert self._decoder is not None
-        self._ballast = None
         self._outputs = Outputs(hidden_states, logits, batch.logits_indices)
-        schedule = Schedule(*(getattr(batch, name) for name in _SCHEDULE_FIELDS))
-        self._decoder.record(self._outputs, schedule)
+        self._decoder.record(self._outputs, _schedule_of(batch))
 
     def apply(self, logits: Tensor, ctx: LogitsContext) -> Tensor:
         if self._decoder is not None and self._outputs is not None:

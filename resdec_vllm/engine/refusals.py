@@ -1,4 +1,4 @@
-"""Server modes in which ResDec cannot be exact. The server runs; opted-in requests are refused."""
+"""Server modes in which a method cannot be exact. The server runs, and refuses its requests."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from vllm import envs
 from vllm.exceptions import VLLMValidationError
 
-from resdec_vllm.core.params import Params
+from resdec_vllm.core.params import AnyParams, GroundedParams, Params
 from resdec_vllm.decoding import FIELD, DecodingError
 from resdec_vllm.settings import WINDOW_LIMIT, current_settings
 
@@ -18,8 +18,8 @@ PLUGIN_NAME = "resdec"
 
 
 def bad_request(error: DecodingError) -> Exception:
-    refusal: Exception = VLLMValidationError(str(error), parameter=error.field)
-    return refusal
+    translated: Exception = VLLMValidationError(str(error), parameter=error.field)
+    return translated
 
 
 @contextmanager
@@ -30,10 +30,17 @@ def as_bad_request() -> Iterator[None]:
         raise bad_request(error) from None
 
 
-def require_available(params: Params, config: "VllmConfig | None") -> None:
-    if reason := why_unavailable(config):
-        raise DecodingError(FIELD, f'cannot be "resdec" on this server: {reason}')
-    if params.window > (limit := current_settings().max_window):
+def refusal(params: AnyParams, when: str) -> DecodingError:
+    return DecodingError(FIELD, f'cannot be "{params.method}" {when}')
+
+
+def require_available(params: AnyParams, config: "VllmConfig | None") -> None:
+    reason = why_unavailable(config)
+    if isinstance(params, GroundedParams) and config is not None:
+        reason = reason or why_not_grounded(config)
+    if reason:
+        raise refusal(params, f"on this server: {reason}")
+    if isinstance(params, Params) and params.window > (limit := current_settings().max_window):
         raise DecodingError(
             f"{FIELD}.window",
             f"must be at most {limit} on this server ({WINDOW_LIMIT}), got {params.window}",
@@ -47,6 +54,14 @@ def why_unavailable(config: "VllmConfig | None") -> str | None:
     if envs.VLLM_USE_RUST_FRONTEND:
         return "vLLM's Rust front end cannot read the decoding field"
     return None if config is None else _why_not_with(config)
+
+
+def why_not_grounded(config: "VllmConfig") -> str | None:
+    if config.model_config.is_encoder_decoder:
+        return "an encoder-decoder model has no logits at its images' positions"
+    if config.model_config.skip_tokenizer_init:
+        return "with --skip-tokenizer-init it cannot tell which tokens are words"
+    return None
 
 
 def _why_not_with(config: "VllmConfig") -> str | None:

@@ -64,7 +64,7 @@ def _adopt(body: dict[str, Any], route: str) -> None:
         return
     if route in _GUIDED_ROUTES:
         body[XARGS] = flat
-    elif flat[FIELD] == "resdec" or (
+    elif flat[FIELD] != "standard" or (
         route in _DEFAULT_ONLY_ROUTES and current_settings().default_decoding
     ):
         raise DecodingError(FIELD, f"is not supported on this route; use {_CHAT_ROUTE}")
@@ -98,7 +98,7 @@ def _register_routes(original: Callable[..., None], args: Any, app: FastAPI, *re
     generate_schema = app.openapi
     app.openapi = lambda: _describe_field(generate_schema())  # type: ignore[method-assign]
     if default := current_settings().default_decoding:
-        logger.info("Requests with no `decoding` get ResDec: %s.", default)
+        logger.info("Requests with no `decoding` get %s: %s.", default.method, vars(default))
 
 
 HOOKS = (

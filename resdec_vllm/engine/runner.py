@@ -5,9 +5,10 @@ from typing import Any
 
 from torch import Tensor
 
+from resdec_vllm.core.params import GroundedParams
 from resdec_vllm.engine.hooks import Hook, unexpected
 from resdec_vllm.engine.log import logger, speaks_for_engine
-from resdec_vllm.engine.refusals import why_unavailable
+from resdec_vllm.engine.refusals import why_not_grounded, why_unavailable
 from resdec_vllm.settings import DEFAULT_DECODING, SettingsError, current_settings
 
 
@@ -22,17 +23,23 @@ def _processor_of(runner: Any, hidden_states: Tensor) -> Any:
     return runner.resdec_processor
 
 
-def _set_up(runner: Any, hidden_states: Tensor) -> Any:
+def _find_processor(runner: Any) -> Any:
     from resdec_vllm.engine.processor import ResDecProcessor
 
     processors = getattr(runner.sampler, "logits_processors", [])
-    processor = next((each for each in processors if isinstance(each, ResDecProcessor)), None)
+    return next((each for each in processors if isinstance(each, ResDecProcessor)), None)
+
+
+def _set_up(runner: Any, hidden_states: Tensor) -> Any:
+    processor, default = _find_processor(runner), current_settings().default_decoding
     if processor is not None:
         # Last, or a --logits-processors mask could remove every token that ResDec keeps.
-        processors.remove(processor)
-        processors.append(processor)
+        runner.sampler.logits_processors.remove(processor)
+        runner.sampler.logits_processors.append(processor)
+    if isinstance(default, GroundedParams) and (reason := why_not_grounded(runner.vllm_config)):
+        raise SettingsError(DEFAULT_DECODING, f"grounded is not available: {reason}")
     if reason := why_unavailable(runner.vllm_config):
-        if current_settings().default_decoding is not None:
+        if default is not None:
             raise SettingsError(DEFAULT_DECODING, f"ResDec is not available: {reason}")
         if speaks_for_engine():
             logger.warning("ResDec is not available: %s.", reason)
@@ -48,6 +55,17 @@ def _profile_sampler(original: Callable[..., None], runner: Any, hidden_states: 
     original(runner, hidden_states)
 
 
+def _add_requests(original: Callable[..., None], runner: Any, scheduler_output: Any) -> None:
+    """vLLM shows a logits processor a new request's parameters, but not its prompt."""
+    original(runner, scheduler_output)
+    arrivals, orders = (
+        scheduler_output.scheduled_new_reqs,
+        getattr(scheduler_output, "resdec_orders", None),
+    )
+    if (arrivals or orders) and (processor := _find_processor(runner)):
+        processor.add_prompts(arrivals, orders, runner.req_states.req_id_to_index)
+
+
 def _sample(
     original: Callable[..., Any],
     runner: Any,
@@ -61,6 +79,8 @@ def _sample(
         return original(runner, hidden_states, input_batch, grammar_output)
     # Does nothing, unless only this machine's environment had ruled ResDec out.
     processor.attach(runner.model, hidden_states)
+    # Before the batch's logits exist, so that the two never take memory together.
+    processor.gather_evidence(hidden_states, input_batch)
 
     state = runner.model_state
     compute = state.compute_sample_logits
@@ -89,6 +109,7 @@ def _shutdown(original: Callable[[Any], None], runner: Any) -> None:
 _RUNNER = "vllm.v1.worker.gpu.model_runner"
 HOOKS = (
     Hook(_RUNNER, "GPUModelRunner._dummy_sampler_run", ("self", "hidden_states"), _profile_sampler),
+    Hook(_RUNNER, "GPUModelRunner.add_requests", ("self", "scheduler_output"), _add_requests),
     Hook(
         _RUNNER,
         "GPUModelRunner.sample",

@@ -6,16 +6,22 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 from vllm.distributed import get_tp_group
+from vllm.tokenizers.registry import cached_tokenizer_from_config
 
 from resdec_vllm.core.decoder import Decoder
 from resdec_vllm.core.fusion.start_up import UNFUSED, fuse
+from resdec_vllm.core.grounding.evidence import Evidence
+from resdec_vllm.core.grounding.grounder import Grounder
+from resdec_vllm.core.grounding.words import token_kinds
 from resdec_vllm.core.history.hidden import HiddenHistory
 from resdec_vllm.core.history.logits import LogitHistory
 from resdec_vllm.core.history.ring import Capacity, History
 from resdec_vllm.core.params import MAX_CANDIDATES
 from resdec_vllm.core.slots import SlotTable
+from resdec_vllm.engine.evidence_cache import cached_rows
 from resdec_vllm.engine.log import logger, speaks_for_engine
 from resdec_vllm.engine.model_head import find_head
+from resdec_vllm.engine.refusals import why_not_grounded
 from resdec_vllm.settings import FUSION, current_settings
 
 if TYPE_CHECKING:
@@ -34,7 +40,8 @@ def start_decoder(
     else:
         history = HiddenHistory(capacity, find_head(model, like, vocab), like)
     shows_logits = config.model_config.logprobs_mode == "processed_logits"
-    decoder = Decoder(table, history, shifts_lone_tokens=shows_logits)
+    grounder = _grounder(config, table, history, model, like)
+    decoder = Decoder(table, history, shows_logits, grounder)
 
     step = UNFUSED if settings.fusion == "off" else _fused(decoder, model, like)
     ballast = torch.zeros(decoder.working_bytes(vocab), dtype=torch.uint8, device=like.device)
@@ -51,7 +58,26 @@ def start_decoder(
             history.device,
             step,
         )
+        if grounder:
+            logger.info(
+                "Grounded decoding is active: %.1f MB of evidence for %d requests and %d prompts "
+                "in its cache.",
+                grounder.reserved_bytes / 1e6,
+                len(table),
+                cached_rows(config),
+            )
     return decoder, ballast
+
+
+def _grounder(
+    config: "VllmConfig", table: SlotTable, history: History, model: Any, like: Tensor
+) -> Grounder | None:
+    if not config.model_config.is_multimodal_model or why_not_grounded(config):
+        return None
+    evidence = Evidence(table, cached_rows(config), model.compute_logits, like)
+    evidence.rehearse(like)
+    kinds = token_kinds(cached_tokenizer_from_config(config.model_config), evidence.rows.shape[1])
+    return Grounder(table, history, evidence, kinds)
 
 
 def _fused(decoder: Decoder, model: Any, like: Tensor) -> str:

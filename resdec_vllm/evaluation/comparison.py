@@ -150,8 +150,8 @@ def _table(
         {label: scores(at) for at, label in enumerate(labels)},
         [
             comparison(at, base)
-            for at, method in sorted(enumerate(methods), key=lambda each: not each[1].resdec)
+            for at, method in sorted(enumerate(methods), key=lambda each: not each[1].params)
             for base, baseline in enumerate(methods)
-            if at != base and (baseline == STANDARD or (method.resdec and not baseline.resdec))
+            if at != base and (baseline == STANDARD or (method.params and not baseline.params))
         ],
     )

@@ -19,7 +19,9 @@ from resdec_vllm.evaluation.errors import EvaluationError, quoted
 from resdec_vllm.evaluation.items import Answer, Item
 from resdec_vllm.evaluation.methods import Method, Model, Sampler, Search
 
-FORMAT = 1
+FORMAT = 2
+# Format 1 lacks only what has a default: the grounded method and its search.
+_READABLE = (1, FORMAT)
 _MANIFEST, _ITEMS, _ANSWERS, _LOCK = "run.json", "items.jsonl", "answers.jsonl", ".lock"
 Stored = TypeVar("Stored")
 
@@ -181,10 +183,10 @@ def _read_manifest(path: Path) -> _Manifest:
         raise EvaluationError(f"{path.parent} holds no run: there is no {path.name}.")
     try:
         stored = json.loads(path.read_bytes())
-        if stored["format"] != FORMAT:
+        if stored["format"] not in _READABLE:
             raise EvaluationError(
-                f"{path} has format {stored['format']}, and this release reads format {FORMAT}. "
-                "Upgrade resdec-vllm."
+                f"{path} has format {stored['format']}, and this release reads formats up to "
+                f"{FORMAT}. Upgrade resdec-vllm."
             )
         return TypeAdapter(_Manifest).validate_python(stored)
     except (ValueError, LookupError, TypeError) as error:

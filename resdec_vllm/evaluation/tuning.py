@@ -1,10 +1,10 @@
-"""A search of ResDec's parameters on some images, and a test of the winner on the others."""
+"""A search of a method's parameters on some images, and a test of the winner on the others."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import chain, product
+from typing import Any
 
-from resdec_vllm.core.params import Params
 from resdec_vllm.evaluation.benchmarks.base import Benchmark
 from resdec_vllm.evaluation.comparison import Outcome, Unanswered, answered, compare
 from resdec_vllm.evaluation.errors import EvaluationError
@@ -42,23 +42,22 @@ def split(items: Sequence[Item], search: Search, seed: int) -> tuple[list[Item],
 
 
 def tune(run: Run, benchmark: Benchmark, search: Search, ask: Ask) -> tuple[Tuning, Outcome]:
-    """Alpha and beta together, then the window and the pool together, then the test."""
+    """Each stage starts from the best so far. Then the test."""
     held_out, items = split(run.items, search, run.settings.sampler.seed)
-    best = Params(
-        window=_nearest(search.window, Params.window),
-        candidates=_nearest(search.candidates, Params.candidates),
-    )
+    best = search.defaults
+    for name in chain(*search.stages):
+        best = replace(best, **{name: _nearest(getattr(search, name), getattr(best, name))})
     tried = [STANDARD]
-    for first, second in ("alpha", "beta"), ("window", "candidates"):
-        values = product(getattr(search, first), getattr(search, second))
-        stage = [Method(replace(best, **{first: one, second: other})) for one, other in values]
-        tried = list(dict.fromkeys([*tried, *stage]))
-        ask(items, tried, f"Searching {first} and {second}")
+    for names in search.stages:
+        grid = product(*(getattr(search, name) for name in names))
+        stage = [replace(best, **dict(zip(names, values, strict=True))) for values in grid]
+        tried = list(dict.fromkeys([*tried, *map(Method.of, stage)]))
+        ask(items, tried, f"Searching {' and '.join(names)}")
         scored, unanswered = answered(run, benchmark, items, tried)
         trials = _ranked(run, benchmark, scored, tried)
-        best = next(method.resdec for method in trials if method.resdec)
+        best = next(method.params for method in trials if method.params)
 
-    winner = Method(best)
+    winner = Method.of(best)
     methods = with_baselines([winner], run.settings.sampler)
     ask(held_out, methods, "Confirming")
     outcome = compare(run, benchmark, held_out, methods)
@@ -76,7 +75,7 @@ def tune(run: Run, benchmark: Benchmark, search: Search, ask: Ask) -> tuple[Tuni
 
 
 def _advised(outcome: Outcome, winner: Method, methods: Sequence[Method]) -> Method:
-    """The simplest method that beats standard decoding, unless ResDec beats that one too."""
+    """The simplest method that beats standard decoding, unless the winner beats that one too."""
     comparisons = outcome.summary.overall.comparisons
     wins = {(each.method, each.baseline) for each in comparisons if each.verdict == "better"}
     advised = next((m for m in methods if (m.label, STANDARD.label) in wins), STANDARD)
@@ -96,5 +95,5 @@ def _ranked(
     return {method: values[method] for method in order}
 
 
-def _nearest(values: Sequence[int], wanted: int) -> int:
+def _nearest(values: Sequence[float], wanted: float) -> Any:
     return min(values, key=lambda value: abs(value - wanted))

@@ -1,1 +1,1 @@
-"""ResDec inside `generate` of transformers. It needs no vLLM."""
+"""Both methods inside `generate` of transformers. It needs no vLLM."""

@@ -1,13 +1,21 @@
 """`resdec_vllm.generate`."""
 
 from collections import ChainMap
+from contextlib import ExitStack
 from copy import deepcopy
+from functools import lru_cache, partial
 from typing import Any
 
-from transformers import LogitsProcessorList
+from torch import Tensor
+from transformers import AutoTokenizer, LogitsProcessorList
 
+from resdec_vllm.core.grounding.words import token_kinds
+from resdec_vllm.core.params import Params
 from resdec_vllm.decoding import Decoding, parse_field
-from resdec_vllm.generation.guide import Guide, language_model_of
+from resdec_vllm.generation.grounded import GroundedGuide
+from resdec_vllm.generation.guide import Guide
+from resdec_vllm.generation.hooks import language_model_of, require_left_padding
+from resdec_vllm.generation.sight import Sight, image_mask
 
 # Each of these reorders rows or runs extra passes, unless it has one of the values given here.
 _REFUSED: dict[str, tuple[object, ...]] = {
@@ -29,8 +37,9 @@ _REFUSED: dict[str, tuple[object, ...]] = {
 def generate(model: Any, decoding: Decoding | None = "resdec", **kwargs: Any) -> Any:
     """`model.generate(**kwargs)`, with a `decoding` value as the server takes it.
 
-    ResDec runs after penalties and your own processors, and before temperature, top-k and top-p.
-    Pad batches on the left. A bad value, or a search that ResDec cannot follow, is a `ValueError`.
+    A method runs after penalties and your own processors, and before temperature, top-k and top-p.
+    Pad batches on the left. A bad value, or a search that it cannot follow, is a `ValueError`.
+    "grounded" uses `tokenizer` if you pass one, and otherwise loads the model's.
     """
     params = parse_field(decoding)
     if params is None:
@@ -46,10 +55,35 @@ def generate(model: Any, decoding: Decoding | None = "resdec", **kwargs: Any) ->
 
     caches = (kwargs.get(name) for name in ("cache", "past_key_values"))
     cached = sum(int(cache.get_seq_length()) for cache in caches if cache is not None)
-    guide = Guide(params, kwargs.get("attention_mask"), cached)
-    processors = LogitsProcessorList([*(kwargs.pop("logits_processor", None) or ()), guide])
-    with guide.watching(model):
-        return model.generate(logits_processor=processors, **kwargs)
+    mask, processors = kwargs.get("attention_mask"), [*(kwargs.pop("logits_processor", None) or ())]
+    with ExitStack() as stack:
+        if isinstance(params, Params):
+            processors.append(Guide(params, mask, cached))
+            stack.enter_context(processors[-1].watching(model))
+        elif (images := image_mask(model, kwargs)) is not None:
+            sight = Sight(model, images, cached)
+            if mask is not None:
+                require_left_padding(mask)
+            tokenizer = kwargs.get("tokenizer") or _tokenizer_of(model.name_or_path)
+            processors.append(GroundedGuide(params, sight, partial(kinds_of, tokenizer)))
+            stack.enter_context(processors[-1].watching(model))
+            stack.enter_context(sight.watching())
+        return model.generate(logits_processor=LogitsProcessorList(processors), **kwargs)
+
+
+@lru_cache(maxsize=4)
+def kinds_of(tokenizer: Any, vocab: int) -> Tensor:
+    return token_kinds(tokenizer, vocab)
+
+
+@lru_cache(maxsize=4)
+def _tokenizer_of(name: str) -> Any:
+    try:
+        return AutoTokenizer.from_pretrained(name)
+    except (OSError, ValueError) as error:
+        raise ValueError(
+            '"grounded" cannot load the model\'s tokenizer: pass `tokenizer`.'
+        ) from error
 
 
 def _refuse_other_searches(model: Any, kwargs: dict[str, Any]) -> None:
@@ -62,6 +96,8 @@ def _refuse_other_searches(model: Any, kwargs: dict[str, Any]) -> None:
     options = ChainMap(kwargs, *defaults)
     for name, harmless in _REFUSED.items():
         if options.get(name) not in (None, *harmless):
-            raise ValueError(f"ResDec works with greedy search and sampling, not with `{name}`.")
+            raise ValueError(
+                f"`decoding` works with greedy search and sampling, not with `{name}`."
+            )
     if options.get("cache_implementation") == "paged":
-        raise ValueError('ResDec does not work with `cache_implementation="paged"`.')
+        raise ValueError('`decoding` does not work with `cache_implementation="paged"`.')

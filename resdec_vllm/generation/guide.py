@@ -1,4 +1,4 @@
-"""A logits processor, and the hooks that show it the model's past logits."""
+"""ResDec as a logits processor, and the hooks that show it the model's past logits."""
 
 import threading
 from collections import deque
@@ -9,23 +9,15 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
-from transformers import GenerationMixin
 
 from resdec_vllm.core.params import Params
 from resdec_vllm.core.replay import Step, take_step
-
-
-def language_model_of(model: Any) -> Any:
-    """The module whose forward pass gives the logits. InstructBLIP and adapters wrap theirs."""
-    head = model.get_output_embeddings()
-    owners = [
-        module
-        for module in model.modules()
-        if isinstance(module, GenerationMixin) and head in (None, module.get_output_embeddings())
-    ]
-    if not owners:
-        raise TypeError(f"{type(model).__name__} has no transformers language model inside")
-    return owners[-1]
+from resdec_vllm.generation.hooks import (
+    after_each_pass,
+    language_model_of,
+    require_left_padding,
+    require_one_pass,
+)
 
 
 def columns_needed(mask: Tensor, positions: int) -> int:
@@ -68,13 +60,12 @@ class Guide:
             self._prefix, self._mask = "decoder_", None
         with (
             module.register_forward_pre_hook(self._before, with_kwargs=True),
-            module.register_forward_hook(self._after),
+            after_each_pass(module, self._after),
         ):
             yield
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
-        if self._passes == 0 or (self._passes > 1 and not self._in_prompt):
-            raise RuntimeError(f"ResDec needs one forward pass a token, and saw {self._passes}")
+        require_one_pass(self._passes, self._in_prompt)
         if self._in_prompt:
             self._require_the_prompts_end()
         self._in_prompt, self._passes = False, 0
@@ -91,9 +82,7 @@ class Guide:
             if isinstance(kept := kwargs.get("logits_to_keep"), int) and kept:
                 kwargs["logits_to_keep"] = max(kept, columns_needed(self._pass_mask, self._length))
 
-    def _after(self, _module: Any, _args: Any, output: Any) -> None:
-        if threading.get_ident() != self._thread:
-            return
+    def _after(self, output: Any) -> None:
         self._passes += 1
         if self._in_prompt:
             self._keep_prompt(output.logits)
@@ -143,8 +132,7 @@ class Guide:
             raise ValueError("With this model, ResDec needs short prompts one at a time, unpadded.")
 
     def _require_the_prompts_end(self) -> None:
-        if not self._pass_mask[:, -1].all():
-            raise ValueError('ResDec needs prompts padded on the left: set padding_side="left".')
+        require_left_padding(self._pass_mask)
         if self._cached and (computed := int(self._recorded.sum(dim=1).min())) < self._length:
             raise ValueError(
                 f"ResDec reads the logits of the prompt's last {self._length} tokens, but the "

@@ -64,4 +64,5 @@ def test_the_openapi_schema_describes_the_field(roomy, route):
     fields = document["components"]["schemas"][body["$ref"].split("/")[-1]]["properties"]
     validator = jsonschema.Draft202012Validator(fields["decoding"])
     assert all(map(validator.is_valid, ["resdec", "standard", None, STRONG]))
-    assert not any(map(validator.is_valid, ["vcd", 1, {"window": 17}, {"gamma": 1}]))
+    assert all(map(validator.is_valid, ["grounded", {"method": "grounded", "novelty": 2}]))
+    assert not any(map(validator.is_valid, ["vcd", 1, {"window": 17}, {"novelty": 1}]))

@@ -27,7 +27,7 @@ def test_no_compiler_and_a_shorter_history(tmp_path):
             assert "decoding.window must be at most 8" in refusal.text
         server.assert_exact([fitting, *others])
         schema = CLIENT.get(server.url + "/openapi.json").json()["components"]["schemas"]
-        _, options, _ = schema["CompletionRequest"]["properties"]["decoding"]["anyOf"]
+        _, options, *_ = schema["CompletionRequest"]["properties"]["decoding"]["anyOf"]
         assert options["properties"]["window"]["maximum"] == 8
 
 

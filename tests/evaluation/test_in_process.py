@@ -8,9 +8,9 @@ import pytest
 import torch
 import transformers
 
-from resdec_vllm.core.params import Params
+from resdec_vllm.core.params import GroundedParams, Params
 from resdec_vllm.evaluation.backends.checkpoint import Checkpoint, describe
-from resdec_vllm.evaluation.explanation import explain
+from resdec_vllm.evaluation.explanation.answers import explain
 from tests.support import oracle, reference, vision
 from tests.support.evaluation import as_json, read_lines, refusal, resdec, write_lines
 
@@ -167,6 +167,60 @@ def test_explain_shows_the_references_figures(built, tmp_path):
     assert f"changed {len(found.changes)} of its 16" in resdec("explain", *options, text).stdout
     assert page.read_text().count("data:image/svg+xml") == len(found.changes)
     assert "the model failed" in refusal("explain", *options, "<image> twice")
+
+
+@pytest.mark.parametrize("name", ["llava", "qwen"])
+def test_grounded_answers_after_a_shared_pass_are_the_references(built, tmp_path, name):
+    model, folder = built(name)
+    options = "--max-tokens", 20, "--decoding", "resdec", "--decoding", "grounded"
+    resdec(*command(tmp_path, folder, QUESTIONS[1:4]), *options)
+    answers = stored(tmp_path / "run")
+    for at, (number, text) in enumerate(QUESTIONS[1:4], 1):
+        tokens = grounded_answer(model, text, image(number), 20)
+        said = model.processor.decode(tokens, skip_special_tokens=True).rstrip("\ufffd").strip()
+        found = answers[str(at), f"grounded alpha={GroundedParams.alpha}"]["text"]
+        assert found == said != answers[str(at), "standard"]["text"]
+
+
+def grounded_answer(model, text, picture, length):
+    tokens = []
+    while len(tokens) < length and 0 not in tokens:
+        sequence = vision.sequence(model, [*tokens, 0], text=text, images=[picture])
+        tokens.append(int(sequence.guide(len(sequence.raw) - 1).argmax()))
+    return tokens
+
+
+@pytest.mark.parametrize("name", ["llava", "qwen"])
+def test_explain_shows_where_a_grounded_words_evidence_lies(built, tmp_path, name):
+    (model, folder), picture = built(name), vision.noise(0).resize((112, 56))
+    picture.save(tmp_path / "a.png")
+    found = explain(
+        describe(str(folder), None, None), tmp_path / "a.png", "?", GroundedParams(), 16
+    )
+    tokens = grounded_answer(model, "?", picture, 16)
+    sequence = vision.sequence(model, tokens, text="?", images=[picture])
+    assert len(found.changes) == sequence.assert_greedy("grounded") > 0
+    for at, change in found.changes.items():
+        expected = sequence.raw[sequence.image_positions].log_softmax(1)[:, tokens[at]]
+        grid = change.layout.arrange(change.rivals[1].by_position)
+        shape, covers = ((4, 4), (0.5, 1)) if name == "llava" else ((2, 4), (1, 1))
+        assert (grid, change.layout.covers) == (
+            pytest.approx(expected.view(shape).numpy(), abs=1e-4),
+            covers,
+        )
+        assert change.rivals[1].evidence == pytest.approx(float(expected.max()), abs=1e-4)
+
+    page = tmp_path / "why.html"
+    options = "--model", folder, "--image", tmp_path / "a.png", "--max-tokens", 16, "--out", page
+    resdec("explain", *options, "--decoding", "grounded", "?")
+    assert page.read_text().count("data:image/svg+xml") == len(found.changes)
+
+
+def test_grounded_is_refused_for_an_encoder_decoder_before_a_run_begins(built, tmp_path):
+    assert "encoder-decoder" in refusal(
+        *command(tmp_path, built("t5")[1]), "--decoding", "grounded"
+    )
+    assert not (tmp_path / "run").exists()
 
 
 def test_both_end_tokens_stop_an_answer(tmp_path):

@@ -40,6 +40,21 @@ def test_it_finds_the_best_and_confirms_it_on_other_images(tune, script, tmp_pat
     assert len(script.asked) == 24 * 12
 
 
+def test_it_tunes_the_grounded_method_too(pope, script, tmp_path):
+    pope_files(tmp_path, images=24)
+    best = {"method": "grounded", "alpha": 0.4, "beta": 0.02, "novelty": 0.75}
+
+    def reply(body):
+        decoding = {} if body["decoding"] == "standard" else body["decoding"]
+        return truth_of(body) if image_of(body) % 6 >= len(best.items() - decoding.items()) else "?"
+
+    script.reply = reply
+    tuning = as_json("tune", *pope, "--method", "grounded")["tuning"]
+    assert (tuning["decoding"], len(tuning["trials"])) == (best, 1 + 9 + 2)
+    assert as_json("report", tmp_path / "run")["tuning"] == tuning
+    assert "only accepted" in resdec("tune", *pope, "--novelty", "1", status=2).stderr
+
+
 def test_a_winner_that_only_fits_the_search_is_not_recommended(tune, script):
     def reply(body):
         searched = {image_of(each) for each in script.asked[: 24 * 5]}

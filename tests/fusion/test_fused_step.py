@@ -10,7 +10,7 @@ from resdec_vllm.core import heads, pool
 from resdec_vllm.core.fusion.start_up import fuse
 from resdec_vllm.core.params import Params
 from tests.support.batches import decoder_for, logits_by
-from tests.support.traffic import assert_exact_under_traffic, coarse
+from tests.support.traffic import BOTH, assert_exact_under_traffic, coarse
 
 # Neither is a multiple of a block or a tile.
 VOCAB, HIDDEN = 9001, 200
@@ -36,10 +36,10 @@ class Checks:
     guard = nullcontext
     capture = None
 
-    def fused(self, kind, slots, dtype, drafts=0):
+    def fused(self, kind, slots, dtype, drafts=0, grounded=False):
         torch.manual_seed(0)
         weight = (coarse(VOCAB, HIDDEN) / 8).to(self.device, dtype)
-        decoder = decoder_for(kind, slots, weight, drafts)
+        decoder = decoder_for(kind, slots, weight, drafts, grounded=grounded)
         with torch.inference_mode():
             outcome = fuse(decoder, logits_by(weight), weight, self.fail, capture=self.capture)
         return decoder, weight, outcome
@@ -49,9 +49,10 @@ class Checks:
         assert_exact_under_traffic(decoder, weight, steps, guard=type(self).guard, **options)
 
     def test_graphs_replay_exactly_in_bfloat16_as_batches_change(self):
-        decoder, weight, outcome = self.fused("linear", 20, torch.bfloat16, drafts=2)
+        decoder, weight, outcome = self.fused("linear", 20, torch.bfloat16, drafts=2, grounded=True)
         assert "CUDA graphs" in outcome
         self.assert_exact(decoder, weight, 30)
+        self.assert_exact(decoder, weight, 20, choices=BOTH)
         self.assert_exact(decoder, weight, 12, choices=[Params()])
 
     def test_one_slot_in_float32(self):

@@ -47,8 +47,8 @@ def test_the_openai_client_streamed_or_not(client):
 @pytest.mark.parametrize(
     ("fields", "param", "accepted"),
     [
-        ({"decoding": "vcd"}, "decoding", '"resdec" or "standard"'),
-        ({"decoding": 1}, "decoding", '"resdec" or "standard", an object or null'),
+        ({"decoding": "vcd"}, "decoding", '"resdec", "grounded" or "standard"'),
+        ({"decoding": 1}, "decoding", '"resdec", "grounded" or "standard", an object or null'),
         ({"decoding": {"gamma": 1}}, "decoding.gamma", "method, alpha, beta, window, candidates"),
         ({"decoding": {"\ud800": 1}}, "decoding.\\ud800", "method, alpha"),
         ({"decoding": {"alpha": "0.5"}}, "decoding.alpha", "a number from 0 to 1"),

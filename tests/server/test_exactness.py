@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from tests.support.grounded_reference import sequence_of
 from tests.support.oracle import greedy_tokens, log_probabilities
 from tests.support.smolvlm import Question
 from tests.support.tiny import BLOCK_SIZE, CHAT, tokens_of
@@ -44,6 +45,18 @@ def test_every_token_of_a_mixed_batch(server, oracle):
     assert 0 < steps < total / 2, "the requests did not share steps"
     assert sum(tokens[0] for tokens in changed) >= 2
     assert sum(sum(tokens[1:]) for tokens in changed) >= 10
+
+
+def test_grounded_captions_and_their_prefix_cache_hits(server, oracle):
+    for question, blocks in (DESCRIBE, 0), (Question("coffee", "What do you see?"), 2):
+        reply = server.ask(CHAT, question.body(decoding="grounded", max_tokens=40))
+        assert reply["usage"]["prompt_tokens_details"]["cached_tokens"] == blocks * BLOCK_SIZE
+        answer, tokenizer = tokens_of(reply), oracle.processor.tokenizer
+        prompt, logits = oracle.prompt(question), oracle.logits(question, answer)
+        changed = sequence_of(oracle.model, tokenizer, prompt, answer, logits).assert_greedy(
+            "grounded"
+        )
+        assert changed or question != DESCRIBE
 
 
 @pytest.mark.parametrize("window", [1, 8, 16])

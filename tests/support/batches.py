@@ -3,16 +3,22 @@
 import numpy as np
 import torch
 
-from resdec_vllm.core.decoder import Decoder, Schedule
+from resdec_vllm.core.decoder import Decoder
+from resdec_vllm.core.grounding.evidence import Evidence
+from resdec_vllm.core.grounding.grounder import Grounder
+from resdec_vllm.core.grounding.words import LETTERS, OTHER, WORD
 from resdec_vllm.core.heads import LinearHead, OpaqueHead
 from resdec_vllm.core.history.hidden import HiddenHistory
 from resdec_vllm.core.history.logits import LogitHistory
 from resdec_vllm.core.history.ring import Capacity, Outputs
 from resdec_vllm.core.params import MAX_WINDOW
+from resdec_vllm.core.schedule import Schedule
 from resdec_vllm.core.slots import SlotTable
 
 
-def decoder_for(kind, slots, weight, drafts=0, window=MAX_WINDOW, shifts_lone=False):
+def decoder_for(
+    kind, slots, weight, drafts=0, window=MAX_WINDOW, shifts_lone=False, grounded=False
+):
     """`kind` names the exact history's head, or is the compact history's width."""
     capacity = Capacity(slots, window, drafts)
     if isinstance(kind, int):
@@ -22,7 +28,19 @@ def decoder_for(kind, slots, weight, drafts=0, window=MAX_WINDOW, shifts_lone=Fa
     else:
         head = LinearHead(weight, dtype=torch.float32 if kind == "float32" else None)
         history = HiddenHistory(capacity, head, weight)
-    return Decoder(SlotTable(slots, weight.device), history, shifts_lone)
+    table, grounder = SlotTable(slots, weight.device), None
+    if grounded:
+        kinds = torch.tensor([WORD, WORD, WORD, LETTERS, OTHER], dtype=torch.int8).repeat(
+            len(weight)
+        )
+        evidence = Evidence(table, 0, logits_by(weight), weight)
+        grounder = Grounder(table, history, evidence, kinds[: len(weight)])
+    return Decoder(table, history, shifts_lone, grounder)
+
+
+def spell(token):
+    """The vocabulary of those decoders."""
+    return [" cat", " dog", " cup", "ing", " 7"][token % 5]
 
 
 def logits_by(weight):
@@ -40,8 +58,10 @@ def forward_pass(states, weight, slots, spans, draws=1):
         torch.tensor(slots, device=device),
         torch.tensor([0, *ends], dtype=torch.int32, device=device),
         torch.tensor([p for span in spans for p in span] + [0, 0, 0], device=device),
+        torch.zeros(ends[-1] + 3, dtype=torch.int32, device=device),
         np.array(slots),
         lengths,
         lengths > draws,
+        np.array([span.start for span in spans]),
     )
     return Outputs(states, states[tokens] @ weight.T, tokens), schedule

@@ -40,11 +40,15 @@ def chat_template(image="", video=""):
     )
 
 
-def build_tokenizer():
-    """Bytes, then pairs of letters and digits until the vocabulary is full."""
+def build_tokenizer(words=False):
+    """Bytes, then pairs of letters and digits, or `words` that begin with a space."""
     special = [END, *MEDIA_TOKENS]
     singles = [*special, *sorted(pre_tokenizers.ByteLevel.alphabet())]
-    merges = list(product(ascii_lowercase + "01", repeat=2))[: VOCAB - len(singles)]
+    merges = list(product(ascii_lowercase + "01", repeat=2))
+    if words:
+        starts = list(product("Ġ", ascii_lowercase))
+        merges = [*starts, *product(map("".join, starts), ascii_lowercase), *merges]
+    merges = merges[: VOCAB - len(singles)]
     vocab = {token: i for i, token in enumerate([*singles, *map("".join, merges)])}
     tokenizer = Tokenizer(models.BPE(vocab, merges))
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)

@@ -3,14 +3,15 @@
 import math
 import random
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
 import torch
 
-from resdec_vllm.core.params import Params
+from resdec_vllm.core.params import GroundedParams, Params
 from tests.support import reference
-from tests.support.batches import forward_pass
+from tests.support.batches import forward_pass, spell
+from tests.support.grounded_reference import Sequence
 
 CHOICES = [
     None,
@@ -20,6 +21,7 @@ CHOICES = [
     Params(0.7, 0.01, 3, 40),
     Params(0.4, 0.3, 9, 129),
 ]
+BOTH = [None, Params(), GroundedParams(), GroundedParams(1, 0, 3), GroundedParams(0.5, 0.3, 0)]
 
 
 def coarse(*shape):
@@ -29,19 +31,62 @@ def coarse(*shape):
 
 @dataclass
 class Request:
-    params: Params | None
+    params: Params | GroundedParams | None
     states: torch.Tensor
+    prompt_length: int = 0
+    images: list[int] = field(default_factory=list)
+    tokens: list[int] = field(default_factory=list)
+    rejected: list[int] = field(default_factory=list)
+
+
+def admit(decoder, slot, params, hidden, chance):
+    request = Request(params, torch.empty(0, hidden))
+    if isinstance(params, GroundedParams):
+        request.prompt_length = length = chance.choice([1, 3, 33])
+        request.images = sorted(chance.sample(range(length), chance.randint(1, length)))
+        decoder.grounder.evidence.begin(slot, np.array(request.images))
+    decoder.table.admit(slot, params, request.prompt_length)
+    return request
+
+
+def tempt(row, request, position):
+    """Lift tokens that are just inside and just outside what counts as said."""
+    edges = request.prompt_length - 1, request.prompt_length, position - 512, position - 511
+    near = [at for at in (*edges, position, position + 1) if 0 <= at < len(request.tokens)]
+    tokens = [request.tokens[at] for at in near] + request.rejected[-2:]
+    row[tokens] = row.max() + coarse(len(tokens)) / 2
+
+
+def assert_grounded(found, current, request, position, weight, width):
+    """Returns whether any word moved. A 16-bit model's evidence is kept in 16 bits."""
+    raw = (
+        request.states[: request.prompt_length + 7].to(weight.dtype).double()
+        @ weight.cpu().double().T
+    ).to(weight.dtype)
+    sequence = Sequence(raw, request.tokens, request.prompt_length, request.images, spell)
+    expected = sequence.guide(position, current, width=width, **asdict(request.params))
+    tolerance = 1e-4 if weight.dtype == torch.float32 else 2e-2
+    torch.testing.assert_close(found.double(), expected, rtol=0, atol=tolerance)
+    return bool((found.isfinite() & (found != current)).any())
 
 
 def assert_exact_under_traffic(
-    decoder, weight, steps, *, width=None, choices=CHOICES, shifts_lone=False, guard=nullcontext
+    decoder,
+    weight,
+    steps,
+    *,
+    width=None,
+    choices=CHOICES,
+    shifts_lone=False,
+    guard=nullcontext,
+    chunk=30,
 ):
     """Random chunks, batch sizes and orders, rejected drafts, masks, padding and reuse of slots."""
     torch.manual_seed(steps)
     chance = random.Random(steps)
     table, drafts = decoder.table, decoder.history.rows_per_request - 1
     hidden, exact_weight = weight.shape[1], weight.cpu().double()
-    running, slots, guided_rows = {}, [0], 0
+    running, slots, guided_rows, moved_rows = {}, [0], 0, 0
     for _ in range(steps):
         decoding_only, same_batch = chance.random() < 0.5, chance.random() < 0.3
         if not same_batch:
@@ -49,11 +94,16 @@ def assert_exact_under_traffic(
         spans, rows, draws = [], [], []
         for slot in slots:
             if slot not in running or chance.random() < 0.1:
-                running[slot] = Request(chance.choice(choices), torch.empty(0, hidden))
-                table.admit(slot, running[slot].params)
+                running[slot] = admit(decoder, slot, chance.choice(choices), hidden, chance)
             request, guesses = running[slot], 0 if decoding_only else chance.randint(0, drafts)
             start = len(request.states)
-            end = start + (1 if decoding_only else chance.choice([1, 1, 4, 30])) + guesses
+            guesses *= start >= request.prompt_length
+            end = start + (1 if decoding_only else chance.choice([1, 1, 4, chunk])) + guesses
+            request.tokens += (
+                np.random.default_rng(end + slot + len(request.rejected))
+                .integers(len(weight), size=end - start)
+                .tolist()
+            )
             request.states = torch.cat([request.states, coarse(end - start, hidden)])
             spans.append(range(start, end))
             rows += [(slot, position) for position in range(end - guesses - 1, end)]
@@ -63,12 +113,25 @@ def assert_exact_under_traffic(
         states = torch.cat([*states, torch.full((3, hidden), math.nan)]).to(weight)
         outputs, schedule = forward_pass(states, weight, slots, spans, draws)
         # With adaptive drafts the host knows only an upper bound.
-        schedule = schedule._replace(host_lengths=schedule.host_lengths + (chance.random() < 0.2))
+        in_prompt = schedule.host_positions < [running[slot].prompt_length for slot in slots]
+        tokens = [
+            t for s, span in zip(slots, spans, strict=True) for t in running[s].tokens[span.start :]
+        ]
+        schedule = schedule._replace(
+            token_ids=schedule.token_ids.new_tensor([*tokens, 0, 0, 0]),
+            host_lengths=schedule.host_lengths + (chance.random() < 0.2) * ~in_prompt,
+            host_in_prompt=schedule.host_in_prompt | in_prompt,
+        )
         current = outputs.logits.float().cpu() + coarse(*outputs.logits.shape)
+        for (slot, position), row in zip(rows, current, strict=True):
+            if running[slot].images:
+                tempt(row, running[slot], position)
         current[torch.rand_like(current) < chance.choice([0, 0.995])] = -math.inf
         guided = current.to(weight.device, copy=True)
         row_slots, positions = torch.tensor(rows).T.contiguous().to(weight.device)
         with guard():
+            if decoder.grounder:
+                decoder.grounder.evidence.gather(states, schedule)
             decoder.record(outputs, schedule)
             decoder.guide(guided, row_slots, positions, np.array(slots), outputs)
 
@@ -77,13 +140,22 @@ def assert_exact_under_traffic(
             if params is None:
                 assert torch.equal(after, before)
                 continue
+            guided_rows += 1
+            if running[slot].images:
+                moved_rows += assert_grounded(after, before, running[slot], position, weight, width)
+                continue
             past = running[slot].states[: position + 1][-17:].to(weight.dtype).double()
             raw = (past @ exact_weight.T).to(weight.dtype)
             if after.isfinite().sum() == 1 and not shifts_lone:
                 params = replace(params, alpha=0)
             reference.assert_agrees(after, raw, before, width=width, **asdict(params))
-            guided_rows += 1
         for slot in slots:
             accepted = chance.choice([position for owner, position in rows if owner == slot])
-            running[slot].states = running[slot].states[: accepted + 1]
+            request = running[slot]
+            request.rejected += request.tokens[accepted + 1 :]
+            request.states, request.tokens = (
+                request.states[: accepted + 1],
+                request.tokens[: accepted + 1],
+            )
     assert guided_rows >= steps / 2
+    assert moved_rows >= steps / 5 or choices is not BOTH

@@ -17,6 +17,7 @@ from tests.support.checkpoints import (
     chat_template,
     rewrite_weights,
 )
+from tests.support.grounded_reference import sequence_of
 
 SIDE = 56
 FPS = 2
@@ -24,7 +25,7 @@ FPS = 2
 
 def llava(folder):
     """LLaVA-1.5: a CLIP tower's last layer but one, a two-layer projector, and Llama."""
-    tokenizer = build_tokenizer()
+    tokenizer = build_tokenizer(words=True)
     tower = transformers.CLIPVisionConfig(
         hidden_size=64,
         intermediate_size=64,
@@ -60,7 +61,7 @@ def llava(folder):
 
 def qwen(folder):
     """Qwen2.5-VL: windowed attention in the tower, and positions in three dimensions."""
-    tokenizer = build_tokenizer()
+    tokenizer = build_tokenizer(words=True)
     tokens = {
         "image_token_id": "<|image_pad|>",
         "video_token_id": "<|video_pad|>",
@@ -98,7 +99,7 @@ def qwen(folder):
 
 def instructblip(folder, seq2seq=False):
     """A Q-Former that reads the question too, before Llama or T5. It has no chat template."""
-    tokenizer = build_tokenizer()
+    tokenizer = build_tokenizer(words=True)
     tokenizer.chat_template, tokenizer.bos_token = None, END
     small = {
         "hidden_size": 32,
@@ -187,6 +188,11 @@ def prompt_and_logits(model, answer, text, images=(), frames=()):
             inputs["mm_token_type_ids"], text_types
         )
     return ids, model(**inputs).logits[0]
+
+
+def sequence(model, answer, **question):
+    prompt, logits = prompt_and_logits(model, answer, **question)
+    return sequence_of(model, model.processor.tokenizer, prompt, answer, logits)
 
 
 def instructblip_logits(model, answer, text, image):

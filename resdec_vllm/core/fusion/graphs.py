@@ -30,29 +30,29 @@ class Graphs:
 
     def __init__(self, decoder: Decoder, capture: Capture) -> None:
         self._decoder = decoder
-        self._replays: dict[tuple[int, ...], _Replay] = {}
+        self._replays: dict[tuple[plan.Size, int, int], _Replay] = {}
         self.count = 0
-        for size in reversed(plan.sizes_up_to(decoder.history.window)):
+        for size in reversed(decoder.sizes):
             self._capture_size(size, capture)
 
     def __call__(
-        self, keys: Tensor, places: Tensor, positions: int, outputs: Outputs
+        self, keys: Tensor, places: Tensor, size: plan.Size, outputs: Outputs
     ) -> tuple[Tensor, Tensor]:
-        found = self._replays.get((positions, *keys.shape))
+        found = self._replays.get((size, keys.shape[0], keys.shape[1]))
         if found is None:
-            return self._decoder.guide_pools(keys, places, positions, outputs)
+            return self._decoder.guide_pools(keys, places, size, outputs)
         torch._foreach_copy_(found.inputs, [keys, places])
         found.replay()
         return found.results
 
     def rehearse(
-        self, keys: Tensor, places: Tensor, positions: int, outputs: Outputs
+        self, keys: Tensor, places: Tensor, size: plan.Size, outputs: Outputs
     ) -> tuple[Tensor, Tensor]:
         """A `GuidePools` that checks every graph of this size against the stages one by one."""
-        expected = self._decoder.guide_pools(keys, places, positions, outputs)
-        for count in self._buckets(plan.Size(positions, keys.shape[1])):
+        expected = self._decoder.guide_pools(keys, places, size, outputs)
+        for count in self._buckets(size):
             rows = torch.arange(count, device=keys.device) % len(keys)
-            found = self(keys[rows], places[rows], positions, outputs)
+            found = self(keys[rows], places[rows], size, outputs)
             require_same(found, [each[rows] for each in expected])
         return expected
 
@@ -68,12 +68,10 @@ class Graphs:
         nothing = Outputs(keys[:0], keys[:0], keys[:0])
         for bucket in reversed(buckets):
             inputs = keys[:bucket], places[:bucket]
-            replay, (ids, guided) = capture(
-                partial(decoder.guide_pools, *inputs, size.positions, nothing)
-            )
+            replay, (ids, guided) = capture(partial(decoder.guide_pools, *inputs, size, nothing))
             self.count += 1
             for rows in range(1, bucket + 1):
-                self._replays[size.positions, rows, size.candidates] = _Replay(
+                self._replays[size, rows, size.candidates] = _Replay(
                     [keys[:rows], places[:rows]], replay, (ids[:rows], guided[:rows])
                 )
 

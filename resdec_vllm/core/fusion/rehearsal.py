@@ -7,10 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from resdec_vllm.core import plan
-from resdec_vllm.core.decoder import Decoder, Schedule
+from resdec_vllm.core.decoder import Decoder
+from resdec_vllm.core.grounding.step import OPENING
+from resdec_vllm.core.grounding.words import WORD
 from resdec_vllm.core.history.ring import Outputs
-from resdec_vllm.core.params import Params
+from resdec_vllm.core.params import GroundedParams, Params
+from resdec_vllm.core.schedule import Schedule
 
 # One for each request. With a beta of 0, no model's logits can make a row skip its history.
 _BETAS = 0, 0.1, 1
@@ -28,14 +30,33 @@ def rehearse(decoder: Decoder, compute_logits: Callable[[Tensor], Tensor], like:
             last = schedule.starts[1:].long() - 1
             outputs = Outputs(states, compute_logits(states[last]), last)
             # Inductor lays out its loops for the first size that it sees.
-            for size in reversed(plan.sizes_up_to(history.window)):
+            for size in reversed([each for each in decoder.sizes if not each.grounded]):
                 window = min(size.positions - 1, history.window)
                 for slot in range(count):
                     table.admit(slot, Params(0.5, _BETAS[slot], window, size.candidates - slot))
-                decoder.record(outputs, schedule)
-                logits = _with_awkward_values(outputs.logits)
-                positions = schedule.positions[last]
-                decoder.guide(logits, schedule.slots, positions, schedule.host_slots, outputs)
+                _step(decoder, _with_awkward_values(outputs.logits), outputs, schedule)
+            _grounded_step(decoder, outputs, schedule)
+
+
+def _step(decoder: Decoder, logits: Tensor, outputs: Outputs, schedule: Schedule) -> None:
+    decoder.record(outputs, schedule)
+    positions = schedule.positions[outputs.logit_tokens]
+    decoder.guide(logits, schedule.slots, positions, schedule.host_slots, outputs)
+
+
+def _grounded_step(decoder: Decoder, outputs: Outputs, schedule: Schedule) -> None:
+    """Words lead, just after an opening of words, so that the first row has some to move."""
+    if (grounder := decoder.grounder) is None:
+        return
+    for slot in range(len(schedule.slots)):
+        decoder.table.admit(slot, GroundedParams(beta=_BETAS[slot]), _TOKENS - OPENING)
+        grounder.evidence.begin(slot, np.arange(slot + 2))
+    grounder.evidence.gather(outputs.states, schedule)
+    words = (grounder.kinds == WORD).float().topk(_TOKENS).indices
+    logits = _with_awkward_values(outputs.logits)
+    logits[:, words] = 100 - torch.arange(_TOKENS, device=words.device) / 8
+    token_ids = words.int().repeat(len(schedule.slots))
+    _step(decoder, logits, outputs, schedule._replace(token_ids=token_ids))
 
 
 def _states(count: int, compute_logits: Callable[[Tensor], Tensor], like: Tensor) -> Tensor:
@@ -53,9 +74,11 @@ def _schedule(requests: int, device: torch.device) -> Schedule:
         torch.tensor(slots, dtype=torch.int64, device=device),
         torch.arange(requests + 1, dtype=torch.int32, device=device) * _TOKENS,
         torch.arange(_TOKENS, dtype=torch.int64, device=device).repeat(requests),
+        torch.zeros(requests * _TOKENS, dtype=torch.int32, device=device),
         slots,
         lengths,
         lengths > 1,
+        0 * lengths,
     )
 
 

@@ -83,12 +83,19 @@ def claim(
     picks: Tensor, slots: Tensor, starts: Tensor, positions: Tensor, tags: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Tag a cell for each picked token. Returns the tokens and their cells."""
+    tokens, slots, positions = picked(picks, slots, starts, positions)
+    tags.index_put_((slots, positions % tags.shape[1]), positions)
+    return tokens, _cells(slots, positions, tags)
+
+
+def picked(
+    picks: Tensor, slots: Tensor, starts: Tensor, positions: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Each pick's token in the forward pass, its slot and its position."""
     requests, from_end = picks.unbind(1)
     # A request with fewer tokens than the host allowed for repeats its first, which does no harm.
     tokens = (starts[requests + 1] - from_end).maximum(starts[requests])
-    slots, positions = slots[requests].long(), positions[tokens].long()
-    tags.index_put_((slots, positions % tags.shape[1]), positions)
-    return tokens, _cells(slots, positions, tags)
+    return tokens, slots[requests].long(), positions[tokens].long()
 
 
 def find(slots: Tensor, positions: Tensor, tags: Tensor) -> tuple[Tensor, Tensor]:

@@ -13,7 +13,7 @@ from resdec_vllm.evaluation.backends.base import Job
 from resdec_vllm.evaluation.errors import EvaluationError
 from resdec_vllm.evaluation.items import Answer
 from resdec_vllm.evaluation.methods import Model
-from resdec_vllm.generation.guide import language_model_of
+from resdec_vllm.generation.hooks import language_model_of
 
 
 def describe(name: str, dtype: str | None, processor_kwargs: dict[str, Any] | None) -> Model:

@@ -11,13 +11,16 @@ import transformers
 from torch import Tensor
 
 from resdec_vllm.core.params import MAX_WINDOW
-from resdec_vllm.core.replay import Step
 from resdec_vllm.evaluation.backends.base import Deliver, Job
 from resdec_vllm.evaluation.backends.checkpoint import Checkpoint
 from resdec_vllm.evaluation.backends.sharing import FirstCall, ImageFeatures
+from resdec_vllm.evaluation.errors import EvaluationError
 from resdec_vllm.evaluation.items import seed_of
 from resdec_vllm.evaluation.methods import Method, Model, Sampler
+from resdec_vllm.generation.api import kinds_of
+from resdec_vllm.generation.grounded import GroundedGuide
 from resdec_vllm.generation.guide import Guide, columns_needed
+from resdec_vllm.generation.sight import Sight, image_mask
 
 # What transformers raises for a prompt that it cannot take, or a full memory.
 MODEL_ERRORS = (RuntimeError, ValueError, IndexError, TypeError)
@@ -30,6 +33,7 @@ def failure_of(error: Exception) -> str:
 class LocalBackend:
     def __init__(self, model: Model, batch_size: int) -> None:
         self._settings, self._batch_size = model, batch_size
+        self.sight: Sight | None = None  # of the newest batch, if a method was grounded in it
 
     @cached_property
     def checkpoint(self) -> Checkpoint:
@@ -41,7 +45,8 @@ class LocalBackend:
         return ImageFeatures(model) if ImageFeatures.suit(model) else None
 
     def prepare(self, methods: Sequence[Method]) -> None:
-        _ = self.checkpoint
+        if self.checkpoint.decoder.config.is_encoder_decoder and any(m.grounded for m in methods):
+            raise EvaluationError("grounded cannot run on an encoder-decoder model.")
 
     def answer(self, jobs: Iterator[Job], sampler: Sampler, deliver: Deliver) -> None:
         while batch := list(islice(jobs, self._batch_size)):
@@ -77,7 +82,7 @@ class LocalBackend:
         jobs: Sequence[Job],
         methods: Sequence[Method],
         sampler: Sampler,
-        observe: Callable[[Step], None] | None = None,
+        observe: Callable[[Any], None] | None = None,
     ) -> Iterator[list[list[int]]]:
         """For each method, each job's new tokens. The prompts are computed once for all."""
         model, inputs = self.checkpoint.model, self._inputs(jobs)
@@ -85,13 +90,17 @@ class LocalBackend:
         shared = [FirstCall(self.checkpoint.decoder, "forward", logits_to_keep=kept)]
         if self._features is None and hasattr(model, "get_image_features"):
             shared.append(FirstCall(model, "get_image_features"))
+        images = image_mask(model, inputs) if any(each.grounded for each in methods) else None
+        self.sight = None if images is None else Sight(model, images)
         for number, method in enumerate(methods, 1):
             with ExitStack() as stack:
+                if self.sight and number == 1:
+                    stack.enter_context(self.sight.watching())
                 for call in shared:
                     stack.enter_context(call.replayed(again=number < len(methods)))
                 processors = _sampling(jobs, method, sampler, model.device)
-                if method.resdec:
-                    processors.insert(0, guide := Guide(method.resdec, observe=observe))
+                if guide := self._guide(method, observe):
+                    processors.insert(0, guide)
                     stack.enter_context(guide.watching(model))
                 output = model.generate(
                     **inputs,
@@ -99,6 +108,14 @@ class LocalBackend:
                     max_new_tokens=sampler.max_tokens,
                 )
             yield self.checkpoint.new_tokens(inputs, output)
+
+    def _guide(
+        self, method: Method, observe: Callable[[Any], None] | None
+    ) -> Guide | GroundedGuide | None:
+        if method.grounded and self.sight:
+            kinds = partial(kinds_of, self.checkpoint.processor.tokenizer)
+            return GroundedGuide(method.grounded, self.sight, kinds, observe)
+        return Guide(method.resdec, observe=observe) if method.resdec else None
 
     def _inputs(self, jobs: Sequence[Job]) -> dict[str, Any]:
         process, features = self.checkpoint.inputs, self._features

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from resdec_vllm.evaluation.errors import EvaluationError
-from resdec_vllm.evaluation.explanation import Explanation
+from resdec_vllm.evaluation.explanation import resdec
+from resdec_vllm.evaluation.explanation.answers import Explanation
 from resdec_vllm.evaluation.reports import pages, plots, terminal
 from resdec_vllm.evaluation.reports.sections import Cell
 
@@ -14,13 +15,14 @@ def require_a_page(path: Path) -> None:
 
 
 def publish(found: Explanation, path: Path) -> None:
-    pages.write_page(
-        path,
-        "explanation.html",
-        found=found,
-        image=found.picture.thumbnail_url(),
-        plots={at: plots.change(change) for at, change in found.changes.items()},
-    )
-    changed = f"ResDec changed {len(found.changes)} of its {len(found.pieces)} tokens: see {path}"
-    lines = f"standard: {found.standard}", f"{found.method}: {found.guided}", changed
-    terminal.show(map(Cell, lines))
+    picture, label = found.picture, found.method.label
+    name = "Grounded decoding" if found.method.grounded else "ResDec"
+    drawn = {
+        at: plots.change(each) if isinstance(each, resdec.Change) else plots.evidence(each, picture)
+        for at, each in found.changes.items()
+    }
+    template = "grounded.html" if found.method.grounded else "resdec.html"
+    image = picture.thumbnail_url()
+    pages.write_page(path, template, found=found, name=name, image=image, plots=drawn)
+    changed = f"{name} changed {len(found.changes)} of its {len(found.pieces)} tokens: see {path}"
+    terminal.show(map(Cell, (f"standard: {found.standard}", f"{label}: {found.guided}", changed)))

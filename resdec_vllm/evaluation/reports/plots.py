@@ -7,17 +7,20 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import matplotlib
+import numpy as np
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from resdec_vllm.evaluation.comparison import Table
-from resdec_vllm.evaluation.images import data_url
+from resdec_vllm.evaluation.images import Picture, data_url
 
 if TYPE_CHECKING:
-    from resdec_vllm.evaluation.explanation import Change
+    from resdec_vllm.evaluation.explanation import grounded, resdec
 
 _COLOURS = {"better": "#1a7f37", "worse": "#cf222e"}
 _PLAIN = "#57606a"
 _PHASES = {"PSAP": "#d8dee4", "SAP": "#aceebb", "EDP": "#fae17d"}
+_MAP_PIXELS, _MAP_RANGE = 320, 8
 _STYLE: Any = {
     # A token such as "$x$" is not a formula, and the browser has fonts for every script.
     "text.parse_math": False,
@@ -48,7 +51,7 @@ def differences(table: Table) -> str:
         return _url(figure)
 
 
-def change(step: "Change") -> str:
+def change(step: "resdec.Change") -> str:
     """The JSD curve, the confidence weights and the rivals' logits, over one window."""
     with _styled():
         figure = Figure((12, 3.1))
@@ -77,6 +80,32 @@ def change(step: "Change") -> str:
         names = [rival.token for rival in step.rivals]
         logits.legend(logits.get_lines(), names, frameon=False, loc=(1.01, 0.2))
         _label(logits, "Rivals' logits", step.positions)
+        return _url(figure)
+
+
+def evidence(step: "grounded.Change", picture: Picture) -> str:
+    """The two choices' log-probabilities over the picture, on one scale."""
+    rivals, image = step.rivals[:2], picture.decode()
+    image.thumbnail((_MAP_PIXELS, _MAP_PIXELS))
+    top = max(rival.evidence for rival in rivals)
+    scale = Normalize(top - _MAP_RANGE, top, clip=True)
+    with _styled():
+        figure = Figure((8, 3.2 if step.layout else 1.6), layout="constrained")
+        for axes, rival in zip(figure.subplots(1, 2), rivals, strict=True):
+            axes.set_title(f"{rival.token}, {rival.role}", loc="left")
+            if step.layout is None:
+                drawn = axes.imshow(rival.by_position[None], "inferno", scale, aspect="auto")
+                axes.set(yticks=[], xlabel="image position, in the prompt's order")
+                continue
+            axes.imshow(image.convert("L"), "gray", extent=(-1, 1, -1, 1))
+            (width, height), grid = step.layout.covers, step.layout.arrange(rival.by_position)
+            place = -width, width, -height, height
+            drawn = axes.imshow(grid, "inferno", scale, extent=place, alpha=0.6)
+            row, column = (np.argwhere(grid == grid.max())[0] + 0.5) / grid.shape * 2 - 1
+            axes.plot(column * width, -row * height, "o", color="cyan", fillstyle="none", ms=12)
+            axes.set_aspect(image.height / image.width)
+            axes.set_axis_off()
+        figure.colorbar(drawn, label="log-probability")
         return _url(figure)
 
 

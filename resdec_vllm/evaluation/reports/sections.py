@@ -116,7 +116,7 @@ def _verdict(summary: Summary, comparison: Comparison) -> str:
 def _advice(tuning: Tuning) -> str:
     if tuning.min_p:
         return (
-            f"Standard decoding is best, with a cut: ResDec adds nothing clear to it. Send\n"
+            f"Standard decoding is best, with a cut: the method adds nothing clear. Send\n"
             f'"decoding": "standard", "min_p": {tuning.min_p}'
         )
     if tuning.decoding == "standard":

@@ -1,0 +1,1 @@
+"""`resdec explain`: both answers, and the inside of each step that a method changed."""

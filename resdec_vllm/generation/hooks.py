@@ -1,0 +1,45 @@
+"""Finding a model's language model, and watching its forward passes."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from transformers import GenerationMixin
+
+
+def language_model_of(model: Any) -> Any:
+    """The module whose forward pass gives the logits. InstructBLIP and adapters wrap theirs."""
+    head = model.get_output_embeddings()
+    owners = [
+        module
+        for module in model.modules()
+        if isinstance(module, GenerationMixin) and head in (None, module.get_output_embeddings())
+    ]
+    if not owners:
+        raise TypeError(f"{type(model).__name__} has no transformers language model inside")
+    return owners[-1]
+
+
+@contextmanager
+def after_each_pass(module: Any, watch: Callable[[Any], None]) -> Iterator[None]:
+    """`watch` gets each output. Other threads may be using the same model, and are ignored."""
+    thread = threading.get_ident()
+
+    def hook(_module: Any, _args: Any, output: Any) -> None:
+        if threading.get_ident() == thread:
+            watch(output)
+
+    with module.register_forward_hook(hook):
+        yield
+
+
+def require_one_pass(passes: int, in_prompt: bool) -> None:
+    """`passes` are those since the last token. A prompt may come in chunks."""
+    if passes == 0 or (passes > 1 and not in_prompt):
+        raise RuntimeError(f"`decoding` needs one forward pass a token, and saw {passes}")
+
+
+def require_left_padding(mask: Any) -> None:
+    if not mask[:, -1].all():
+        raise ValueError('`decoding` needs prompts padded on the left: set padding_side="left".')

@@ -1,0 +1,105 @@
+"""The hidden states at a batch's image positions, and the evidence in them."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from resdec_vllm.core.grounding import evidence
+from resdec_vllm.generation.hooks import after_each_pass, language_model_of
+
+_PLACEHOLDERS = "image_token_id", "image_token_index", "video_token_id", "video_token_index"
+_MEDIA = (
+    "pixel_values",
+    "image_patches",
+    "image_embeds",
+    "image_hidden_states",
+    "mm_encoder_outputs",
+)
+
+
+def image_mask(model: Any, inputs: Mapping[str, Any]) -> Tensor | None:
+    """[rows, columns], true at image and video positions. None if the batch has neither."""
+    ids = inputs.get("input_ids", inputs.get("inputs"))
+    has_media = any(name.startswith(_MEDIA) and each is not None for name, each in inputs.items())
+    tokens = [each for name in _PLACEHOLDERS if (each := getattr(model.config, name, None))]
+    if ids is not None and not ids.is_floating_point():
+        if (mask := torch.isin(ids, ids.new_tensor(tokens))).any():
+            return mask
+    elif tokens or ids is not None:
+        raise ValueError('"grounded" needs `input_ids`, to find the image positions.')
+    if has_media:
+        raise ValueError(
+            '"grounded" needs a model whose prompt has a token for each image position.'
+        )
+    return None
+
+
+class Sight:
+    """Serves one batch of prompts. `cached` is the length of the cache that `generate` gets."""
+
+    def __init__(self, model: Any, mask: Tensor, cached: int = 0) -> None:
+        self._module, self._mask, self._column = language_model_of(model), mask, cached
+        if self._module.config.is_encoder_decoder:
+            raise ValueError('"grounded" needs logits at image positions, which an encoder lacks.')
+        if mask[:, :cached].any():
+            raise ValueError('"grounded" reads the image positions, so the cache must end before.')
+        self._chunks: list[list[Tensor]] = [[] for _ in mask]
+        self._output_type: Any = None
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        with after_each_pass(self._module.base_model, self._keep):
+            yield
+
+    @cached_property
+    def evidence(self) -> Tensor:
+        """[rows, vocab], once the prompts' pass is over."""
+        if self._output_type is None or self._module.base_model is self._module:
+            raise ValueError(f'"grounded" cannot see the states of {type(self._module).__name__}.')
+        found = []
+        for chunks in self._chunks:
+            states = torch.cat(chunks)
+            probe = self._logits(states.new_zeros(1, states.shape[1]))[0]
+            found.append(torch.full_like(probe, evidence.FLOOR, dtype=torch.float32))
+            if len(states):
+                tokens = torch.arange(len(states), device=states.device)
+                evidence.raise_evidence(found[-1], self._logits, states, tokens)
+        return torch.stack(found)
+
+    @property
+    def has_image(self) -> Tensor:
+        return self._mask.any(dim=1)
+
+    def by_position(self, row: int, tokens: list[int]) -> Tensor:
+        """The log-probabilities [image positions, tokens] whose highest is the evidence."""
+        size = evidence.positions_per_piece(self.evidence.shape[1])
+        pieces = torch.cat(self._chunks[row]).split(size)
+        return torch.cat([evidence.log_probabilities(self._logits(p))[:, tokens] for p in pieces])
+
+    def _keep(self, output: Any) -> None:
+        if self._column >= self._mask.shape[1]:
+            return
+        # Sampling several answers repeats each prompt.
+        states = output[0][:: len(output[0]) // len(self._mask)]
+        mask = self._mask[:, self._column : self._column + states.shape[1]].to(states.device)
+        if mask.shape[1] != states.shape[1]:
+            raise ValueError('"grounded" needs a model whose prompt has a token for each position.')
+        for chunks, theirs, wanted in zip(self._chunks, states, mask, strict=True):
+            chunks.append(theirs[wanted])
+        self._column += states.shape[1]
+        self._output_type = type(output)
+
+    def _logits(self, states: Tensor) -> Tensor:
+        """The model's own last lines, with any cap or scale: a copy whose body gives `states`."""
+        output = self._output_type(last_hidden_state=states[None])
+        stand_in = copy.copy(self._module)
+        stand_in._modules = stand_in._modules | {
+            stand_in.base_model_prefix: lambda *_, **__: output
+        }
+        logits: Tensor = type(stand_in).forward(stand_in, inputs_embeds=states[None]).logits[0]
+        return logits

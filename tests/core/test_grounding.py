@@ -1,0 +1,110 @@
+"""The grounded method in the batched path, its evidence, and its reading of a tokenizer."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from tokenizers import Tokenizer, decoders, models
+
+from benchmarks.batches import step
+from resdec_vllm.core.grounding import evidence
+from resdec_vllm.core.grounding.words import LETTERS, OTHER, WORD, token_kinds
+from resdec_vllm.core.params import GroundedParams
+from tests.core.test_memory import peak_bytes
+from tests.support.batches import decoder_for, forward_pass, logits_by, spell
+from tests.support.grounded_reference import Sequence
+from tests.support.traffic import BOTH, assert_exact_under_traffic, coarse
+
+VOCAB, HIDDEN = 3001, 16
+
+
+def build(slots, drafts=0, kind="linear", device="cpu", **options):
+    torch.manual_seed(0)
+    weight = (coarse(VOCAB, HIDDEN) / 2).to(device)
+    return weight, decoder_for(kind, slots, weight, drafts, grounded=True, **options)
+
+
+def prefill(decoder, weight, states, prompt_length=4):
+    """`states` [requests, positions, hidden] are whole sequences, whose first two are an image."""
+    slots = range(len(states))
+    for slot in slots:
+        decoder.table.admit(slot, GroundedParams(beta=0), prompt_length)
+        decoder.grounder.evidence.begin(slot, np.arange(2))
+    spans = [range(states.shape[1])] * len(states)
+    outputs, schedule = forward_pass(states.flatten(0, 1), weight, slots, spans)
+    decoder.grounder.evidence.gather(outputs.states, schedule)
+    logits = outputs.logits.clone()
+    logits[:, 5] = 20  # a word leads
+    return logits.clone(), step(decoder, outputs, schedule, logits)
+
+
+@pytest.mark.parametrize(
+    ("drafts", "kind", "window", "chunk"),
+    [
+        (0, "linear", 8, 30),
+        (3, "linear", 16, 30),
+        (2, "linear", 8, 600),
+        (1, "opaque", 8, 30),
+        (2, 600, 16, 30),
+    ],
+)
+def test_beside_resdec_each_row_depends_on_its_own_request_alone(drafts, kind, window, chunk):
+    weight, decoder = build(6, drafts, kind, window=window)
+    decoder.rows_per_pass = 4
+    width = kind if isinstance(kind, int) else None
+    assert_exact_under_traffic(decoder, weight, 90 + drafts, width=width, choices=BOTH, chunk=chunk)
+
+
+@pytest.mark.parametrize("poison", [math.nan, math.inf, 3e38])
+@pytest.mark.parametrize("position", [0, 5], ids=["image", "opening"])
+def test_what_is_not_finite_is_left_out_and_stays_in_its_own_row(poison, position):
+    weight, decoder = build(2)
+    states = coarse(2, 14, HIDDEN)
+    _, clean = prefill(decoder, weight, states)
+    states[0, position] = poison
+    current, guided = prefill(decoder, weight, states)
+    assert torch.equal(guided[1], clean[1])
+    sequence = Sequence(states[0] @ weight.T, [0] * 14, 4, [0, 1], spell)
+    expected = sequence.guide(13, current[0], beta=0)
+    torch.testing.assert_close(guided[0].double(), expected, rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["linear", 512])
+def test_no_value_is_read_back_from_the_device(kind):
+    weight, decoder = build(3, kind=kind, device="meta")
+    _, guided = prefill(decoder, weight, torch.randn(3, 14, HIDDEN, device="meta"))
+    assert guided.shape == (3, VOCAB)
+
+
+def test_the_evidence_of_ten_times_the_positions_takes_no_more_memory():
+    weight, states = torch.randn(VOCAB, 4), torch.randn(5000, 4)
+    row = torch.full((VOCAB,), evidence.FLOOR)
+
+    def peak(count):
+        tokens = torch.arange(count)
+        return peak_bytes(lambda: evidence.raise_evidence(row, logits_by(weight), states, tokens))
+
+    assert peak(5000) <= 1.01 * peak(500) < 8e6
+    torch.testing.assert_close(row, (states @ weight.T).log_softmax(1).amax(0).clamp_min(-64))
+
+
+@pytest.mark.parametrize(
+    ("space", "decoder"), [("Ġ", decoders.ByteLevel()), ("▁", decoders.Metaspace())]
+)
+def test_words_are_found_whether_or_not_a_first_space_is_dropped(space, decoder):
+    kinds = {
+        "_cat": WORD,
+        "ing": LETTERS,
+        "_7": OTHER,
+        "_": OTHER,
+        ".": OTHER,
+        '_"a': OTHER,
+        "a1": OTHER,
+    }
+    vocab = {text.replace("_", space): at for at, text in enumerate(kinds)}
+    inner = Tokenizer(models.BPE(vocab, []))
+    inner.decoder = decoder
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=inner, eos_token="<end>")
+    assert token_kinds(tokenizer, len(kinds) + 3).tolist() == [*kinds.values(), *[OTHER] * 3]
