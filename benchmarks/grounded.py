@@ -16,7 +16,6 @@ from resdec_vllm.core.decoder import Decoder
 from resdec_vllm.core.fusion.start_up import fuse
 from resdec_vllm.core.grounding.evidence import Evidence, positions_per_piece, raise_evidence
 from resdec_vllm.core.grounding.grounder import Grounder
-from resdec_vllm.core.grounding.step import OPENING
 from resdec_vllm.core.grounding.words import WORD
 from resdec_vllm.core.heads import LinearHead
 from resdec_vllm.core.history.hidden import HiddenHistory
@@ -35,12 +34,12 @@ def steps(model: RandomModel, batches: Sequence[int], count: int) -> Iterator[Ro
     history = HiddenHistory(Capacity(len(table), Params.window), LinearHead(weight), weight)
     evidence = Evidence(table, 0, model.compute_logits, weight)
     kinds = torch.full((len(weight),), WORD, dtype=torch.int8)
-    decoder = Decoder(table, history, grounder=Grounder(table, history, evidence, kinds))
+    decoder = Decoder(table, history, grounder=Grounder(table, evidence, kinds, 0))
     path = fuse(decoder, model.compute_logits, weight, warnings.warn)
 
     for batch in batches:
         row = {"batch": batch, "path": path}
-        states = model.states(batch, range(OPENING + WARM_UP_STEPS + count))
+        states = model.states(batch, range(Params.window + WARM_UP_STEPS + count))
         for params in Params(), GroundedParams():
             for slot in range(batch):
                 table.admit(slot, params, prompt_length=isinstance(params, GroundedParams))

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from resdec_vllm.core import plan, pool, step
 from resdec_vllm.core.grounding.grounder import Grounder
+from resdec_vllm.core.grounding.step import working_bytes as grounded_bytes
 from resdec_vllm.core.history import ring
 from resdec_vllm.core.history.ring import History, Outputs
 from resdec_vllm.core.schedule import Schedule
@@ -58,6 +59,8 @@ class Decoder:
         needs = [history.write_bytes()]
         for size in self.sizes:
             rows = max(self.most_rows(size), history.rows_per_request)
+            if size.grounded:
+                needs.append(grounded_bytes(rows, size.candidates))
             reading = history.read_bytes(rows * size.positions, fused)
             needs.append(step.working_bytes(rows, size.positions, size.candidates) + reading)
             needs.append(pool.working_bytes(rows, vocab, size.candidates, fused))
@@ -71,22 +74,21 @@ class Decoder:
     def record(self, outputs: Outputs, schedule: Schedule) -> None:
         """Keep each opted-in request's newest positions."""
         table, history = self.table, self.history
-        slots, starts, positions, _, host_slots, lengths, prompts, firsts = schedule
+        slots, starts, positions, _, host_slots, lengths, prompts, _ = schedule
         # Most steps have the batch of the one before.
-        arrays = host_slots, lengths, prompts, firsts[prompts]
-        batch = table.version, *(each.tobytes() for each in arrays)
+        batch = table.version, host_slots.tobytes(), lengths.tobytes(), prompts.tobytes()
         if batch != self._writes_for:
             self._writes = plan.plan_writes(table, history, schedule)
             self._writes_for = batch
-            if self._writes and (newly_taken := table.upload()) is not None:
+            if table.any_opted_in(host_slots) and (newly_taken := table.upload()) is not None:
                 history.forget(newly_taken)
         for picks, in_prompt, grounded in self._writes:
             if grounded:
                 assert self.grounder is not None
-                tokens, cells = self.grounder.claim(picks, schedule, self.run)
+                self.grounder.record(picks, schedule, self.run)
             else:
                 tokens, cells = self.run(ring.claim, picks, slots, starts, positions, history.tags)
-            history.store(cells, outputs, tokens, in_prompt, self.run)
+                history.store(cells, outputs, tokens, in_prompt, self.run)
 
     def guide(
         self,
@@ -124,7 +126,7 @@ class Decoder:
         run, history = self.run, self.history
         if size.grounded:
             assert self.grounder is not None
-            return self.grounder.guide_pools(keys, places, outputs, run)
+            return self.grounder.guide_pools(keys, places, run)
         ids, current, params, cells, recorded, wanted, needed = run(
             prepare,
             keys,

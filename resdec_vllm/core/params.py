@@ -44,9 +44,9 @@ class GroundedParams:
     method: ClassVar[str] = "grounded"
     candidates: ClassVar[int] = 32
 
-    alpha: float = 0.22
-    beta: float = 0.05
-    novelty: float = 1.5
+    alpha: float = 0.4
+    beta: float = 0.03
+    novelty: float = 2.5
 
     def __post_init__(self) -> None:
         _require_numbers(self, alpha=1, beta=1, novelty=MAX_NOVELTY)

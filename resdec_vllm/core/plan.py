@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from resdec_vllm.core.grounding.step import OPENING, RECALLED
 from resdec_vllm.core.history.ring import History
 from resdec_vllm.core.params import MAX_CANDIDATES, MAX_WINDOW, GroundedParams, Params
 from resdec_vllm.core.schedule import Schedule
@@ -28,7 +28,7 @@ class Size(NamedTuple):
     grounded: bool = False
 
 
-GROUNDED = Size(OPENING + 1, GroundedParams.candidates, grounded=True)
+GROUNDED = Size(0, GroundedParams.candidates, grounded=True)
 SIZES = [*(Size(*each) for each in product(POSITIONS, CANDIDATES)), GROUNDED]
 
 
@@ -64,23 +64,25 @@ def plan_writes(table: SlotTable, history: History, schedule: Schedule) -> list[
     lengths, in_prompt = schedule.host_lengths, schedule.host_in_prompt
     windows = table.windows(schedule.host_slots)
     kept = np.minimum(lengths, windows + history.rows_per_request) * (windows > 0)
-    kinds = [(False, kept, history.tokens_per_write)]
-    if (prompt_lengths := table.prompt_lengths(schedule.host_slots)).any():
-        # From the prompt's last token on. No write goes round the ring of said tokens.
-        kept = (schedule.host_positions + lengths + 1 - prompt_lengths).clip(1, lengths)
-        kinds.append((True, kept * (prompt_lengths > 0), min(history.tokens_per_write, RECALLED)))
-
-    writes = []
-    for grounded, kept, most in kinds:
-        requests = np.arange(len(kept)).repeat(kept)
-        from_end = kept.cumsum()[requests] - np.arange(len(requests))
-        picks = np.stack([requests, from_end], axis=1)
-        writes += [
-            Write(send(part, history.device), prompt, grounded)
-            for prompt in (False, True)
-            for part in _pieces(picks[in_prompt[requests] == prompt], most)
-        ]
+    writes = _writes(kept, in_prompt, history.tokens_per_write, history.device, grounded=False)
+    if (grounded := table.prompt_lengths(schedule.host_slots) > 0).any():
+        # `Grounder.begin` has noted a prompt, and a prompt's step has no drafts but padding.
+        kept = lengths * (grounded & ~in_prompt)
+        writes += _writes(kept, in_prompt, int(lengths.sum()), history.device, grounded=True)
     return writes
+
+
+def _writes(
+    kept: HostIndex, in_prompt: NDArray[np.bool_], most: int, device: torch.device, grounded: bool
+) -> list[Write]:
+    requests = np.arange(len(kept)).repeat(kept)
+    from_end = kept.cumsum()[requests] - np.arange(len(requests))
+    picks = np.stack([requests, from_end], axis=1)
+    return [
+        Write(send(part, device), prompt, grounded)
+        for prompt in (False, True)
+        for part in _pieces(picks[in_prompt[requests] == prompt], most)
+    ]
 
 
 def plan_passes(

@@ -4,6 +4,7 @@ A worker runs steps in order, so evidence that was scheduled to be kept is there
 """
 
 import hashlib
+import sys
 from collections import OrderedDict
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -37,17 +38,17 @@ class Orders(NamedTuple):
 class VisualPrompt:
     """A grounded request's prompt, as the scheduler sees it."""
 
-    def __init__(self, spans: list[Any], length: int) -> None:
-        self.spans, self._length = spans, length
+    def __init__(self, spans: list[Any]) -> None:
+        self.spans = spans
         self.ends = [span.offset + span.length for span in spans]
         self.keys: list[bytes] = []
         self.hit: Hit | None = None
 
     @property
     def longest_hit(self) -> int:
-        """Images without evidence are computed again, and so is an answer, for its opening."""
+        """Images without evidence are computed again."""
         covered = self.hit.spans if self.hit else 0
-        return int(self.spans[covered].offset) if covered < len(self.spans) else self._length - 1
+        return int(self.spans[covered].offset) if covered < len(self.spans) else sys.maxsize
 
     def identify(self, request: Any) -> None:
         """A key for the prompt up to each span's end, from all that vLLM hashes into its blocks."""

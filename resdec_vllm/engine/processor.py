@@ -11,10 +11,11 @@ from vllm.v1.worker.gpu.sample.logits_processor.interface import (
 )
 
 from resdec_vllm.core.decoder import Decoder
+from resdec_vllm.core.grounding.grounder import Arrival
 from resdec_vllm.core.history.ring import Outputs
 from resdec_vllm.core.params import GroundedParams, Params
 from resdec_vllm.core.schedule import Schedule
-from resdec_vllm.core.slots import HostIndex, SlotTable
+from resdec_vllm.core.slots import SlotTable
 from resdec_vllm.decoding import parse_flat
 from resdec_vllm.engine.evidence_cache import Orders
 from resdec_vllm.engine.hooks import require_fields
@@ -56,7 +57,7 @@ class ResDecProcessor(LogitsProcessor):
         self._outputs: Outputs | None = None
         # By slot, from a step's start until its forward pass is done.
         self._awaiting_prompt: dict[int, GroundedParams] = {}
-        self._begins: list[tuple[int, HostIndex, int | None]] = []
+        self._begins: list[Arrival] = []
         self._keeps: list[tuple[int, int]] = []
 
     def attach(self, model: Any, hidden_states: Tensor) -> None:
@@ -91,15 +92,16 @@ class ResDecProcessor(LogitsProcessor):
             if params and (spans := visual_spans(new.mm_features)):
                 self._table.admit(slot, params, new.prompt_len)
                 row, covered = reads.get(new.req_id, (None, 0))
-                self._begins.append((slot, image_positions(spans[covered:]), row))
+                answer = new.prefill_token_ids[new.prompt_len :]
+                self._begins.append(Arrival(slot, image_positions(spans[covered:]), row, answer))
 
     def gather_evidence(self, hidden_states: Tensor, batch: Any) -> None:
         assert self._decoder is not None
         self._ballast = None
         if (grounder := self._decoder.grounder) is None or not batch.has_prefill:
             return
-        for begin in self._begins:
-            grounder.evidence.begin(*begin)
+        for arrival in self._begins:
+            grounder.begin(arrival)
         grounder.evidence.gather(hidden_states, _schedule_of(batch))
         for keep in self._keeps:
             grounder.evidence.keep(*keep)

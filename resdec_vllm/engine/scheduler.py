@@ -24,7 +24,7 @@ def _admit(original: Callable[[Any], int | None], request: Any) -> int | None:
     if isinstance(params, Params):
         request.resdec_window = params.window
     elif spans := visual_spans(request.mm_features):
-        request.resdec_prompt = VisualPrompt(spans, request.num_prompt_tokens)
+        request.resdec_prompt = VisualPrompt(spans)
     else:
         return limit
     # Any limit turns off reading from KV connectors, whose hits cannot be cut short.

@@ -40,7 +40,7 @@ def start_decoder(
     else:
         history = HiddenHistory(capacity, find_head(model, like, vocab), like)
     shows_logits = config.model_config.logprobs_mode == "processed_logits"
-    grounder = _grounder(config, table, history, model, like)
+    grounder = _grounder(config, table, model, like)
     decoder = Decoder(table, history, shows_logits, grounder)
 
     step = UNFUSED if settings.fusion == "off" else _fused(decoder, model, like)
@@ -69,15 +69,13 @@ def start_decoder(
     return decoder, ballast
 
 
-def _grounder(
-    config: "VllmConfig", table: SlotTable, history: History, model: Any, like: Tensor
-) -> Grounder | None:
+def _grounder(config: "VllmConfig", table: SlotTable, model: Any, like: Tensor) -> Grounder | None:
     if not config.model_config.is_multimodal_model or why_not_grounded(config):
         return None
     evidence = Evidence(table, cached_rows(config), model.compute_logits, like)
     evidence.rehearse(like)
     kinds = token_kinds(cached_tokenizer_from_config(config.model_config), evidence.rows.shape[1])
-    return Grounder(table, history, evidence, kinds)
+    return Grounder(table, evidence, kinds, config.num_spec_tokens_for_verification)
 
 
 def _fused(decoder: Decoder, model: Any, like: Tensor) -> str:

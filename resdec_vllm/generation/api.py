@@ -66,7 +66,6 @@ def generate(model: Any, decoding: Decoding | None = "resdec", **kwargs: Any) ->
                 require_left_padding(mask)
             tokenizer = kwargs.get("tokenizer") or _tokenizer_of(model.name_or_path)
             processors.append(GroundedGuide(params, sight, partial(kinds_of, tokenizer)))
-            stack.enter_context(processors[-1].watching(model))
             stack.enter_context(sight.watching())
         return model.generate(logits_processor=LogitsProcessorList(processors), **kwargs)
 

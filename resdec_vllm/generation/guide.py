@@ -16,7 +16,6 @@ from resdec_vllm.generation.hooks import (
     after_each_pass,
     language_model_of,
     require_left_padding,
-    require_one_pass,
 )
 
 
@@ -65,7 +64,8 @@ class Guide:
             yield
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
-        require_one_pass(self._passes, self._in_prompt)
+        if self._passes == 0 or (self._passes > 1 and not self._in_prompt):
+            raise RuntimeError(f"ResDec needs one forward pass a token, and saw {self._passes}")
         if self._in_prompt:
             self._require_the_prompts_end()
         self._in_prompt, self._passes = False, 0

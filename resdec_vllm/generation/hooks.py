@@ -34,12 +34,6 @@ def after_each_pass(module: Any, watch: Callable[[Any], None]) -> Iterator[None]
         yield
 
 
-def require_one_pass(passes: int, in_prompt: bool) -> None:
-    """`passes` are those since the last token. A prompt may come in chunks."""
-    if passes == 0 or (passes > 1 and not in_prompt):
-        raise RuntimeError(f"`decoding` needs one forward pass a token, and saw {passes}")
-
-
 def require_left_padding(mask: Any) -> None:
     if not mask[:, -1].all():
         raise ValueError('`decoding` needs prompts padded on the left: set padding_side="left".')

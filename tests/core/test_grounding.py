@@ -10,7 +10,8 @@ from tokenizers import Tokenizer, decoders, models
 
 from benchmarks.batches import step
 from resdec_vllm.core.grounding import evidence
-from resdec_vllm.core.grounding.words import LETTERS, OTHER, WORD, token_kinds
+from resdec_vllm.core.grounding.grounder import Arrival
+from resdec_vllm.core.grounding.words import CAPITAL, LETTERS, OTHER, PAUSE, WORD, token_kinds
 from resdec_vllm.core.params import GroundedParams
 from tests.core.test_memory import peak_bytes
 from tests.support.batches import decoder_for, forward_pass, logits_by, spell
@@ -31,7 +32,7 @@ def prefill(decoder, weight, states, prompt_length=4):
     slots = range(len(states))
     for slot in slots:
         decoder.table.admit(slot, GroundedParams(beta=0), prompt_length)
-        decoder.grounder.evidence.begin(slot, np.arange(2))
+        decoder.grounder.begin(Arrival(slot, np.arange(2), None, [0] * 10))
     spans = [range(states.shape[1])] * len(states)
     outputs, schedule = forward_pass(states.flatten(0, 1), weight, slots, spans)
     decoder.grounder.evidence.gather(outputs.states, schedule)
@@ -40,30 +41,20 @@ def prefill(decoder, weight, states, prompt_length=4):
     return logits.clone(), step(decoder, outputs, schedule, logits)
 
 
-@pytest.mark.parametrize(
-    ("drafts", "kind", "window", "chunk"),
-    [
-        (0, "linear", 8, 30),
-        (3, "linear", 16, 30),
-        (2, "linear", 8, 600),
-        (1, "opaque", 8, 30),
-        (2, 600, 16, 30),
-    ],
-)
-def test_beside_resdec_each_row_depends_on_its_own_request_alone(drafts, kind, window, chunk):
-    weight, decoder = build(6, drafts, kind, window=window)
+@pytest.mark.parametrize(("drafts", "kind"), [(0, "linear"), (3, "linear"), (2, 600)])
+def test_beside_resdec_each_row_depends_on_its_own_request_alone(drafts, kind):
+    weight, decoder = build(6, drafts, kind)
     decoder.rows_per_pass = 4
     width = kind if isinstance(kind, int) else None
-    assert_exact_under_traffic(decoder, weight, 90 + drafts, width=width, choices=BOTH, chunk=chunk)
+    assert_exact_under_traffic(decoder, weight, 90 + drafts, width=width, choices=BOTH)
 
 
 @pytest.mark.parametrize("poison", [math.nan, math.inf, 3e38])
-@pytest.mark.parametrize("position", [0, 5], ids=["image", "opening"])
-def test_what_is_not_finite_is_left_out_and_stays_in_its_own_row(poison, position):
+def test_an_image_position_that_is_not_finite_is_left_out_and_stays_in_its_own_row(poison):
     weight, decoder = build(2)
     states = coarse(2, 14, HIDDEN)
     _, clean = prefill(decoder, weight, states)
-    states[0, position] = poison
+    states[0, 0] = poison
     current, guided = prefill(decoder, weight, states)
     assert torch.equal(guided[1], clean[1])
     sequence = Sequence(states[0] @ weight.T, [0] * 14, 4, [0, 1], spell)
@@ -71,9 +62,8 @@ def test_what_is_not_finite_is_left_out_and_stays_in_its_own_row(poison, positio
     torch.testing.assert_close(guided[0].double(), expected, rtol=0, atol=1e-4)
 
 
-@pytest.mark.parametrize("kind", ["linear", 512])
-def test_no_value_is_read_back_from_the_device(kind):
-    weight, decoder = build(3, kind=kind, device="meta")
+def test_no_value_is_read_back_from_the_device():
+    weight, decoder = build(3, device="meta")
     _, guided = prefill(decoder, weight, torch.randn(3, 14, HIDDEN, device="meta"))
     assert guided.shape == (3, VOCAB)
 
@@ -94,15 +84,8 @@ def test_the_evidence_of_ten_times_the_positions_takes_no_more_memory():
     ("space", "decoder"), [("Ġ", decoders.ByteLevel()), ("▁", decoders.Metaspace())]
 )
 def test_words_are_found_whether_or_not_a_first_space_is_dropped(space, decoder):
-    kinds = {
-        "_cat": WORD,
-        "ing": LETTERS,
-        "_7": OTHER,
-        "_": OTHER,
-        ".": OTHER,
-        '_"a': OTHER,
-        "a1": OTHER,
-    }
+    kinds = {"_cat": WORD, "The": WORD, "_a": WORD, "_B": CAPITAL, "ing": LETTERS, ".": PAUSE}
+    kinds |= dict.fromkeys(["_7", "_", ":", '_"a', "a1", "_.", "..."], OTHER)
     vocab = {text.replace("_", space): at for at, text in enumerate(kinds)}
     inner = Tokenizer(models.BPE(vocab, []))
     inner.decoder = decoder

@@ -42,7 +42,7 @@ def test_it_finds_the_best_and_confirms_it_on_other_images(tune, script, tmp_pat
 
 def test_it_tunes_the_grounded_method_too(pope, script, tmp_path):
     pope_files(tmp_path, images=24)
-    best = {"method": "grounded", "alpha": 0.4, "beta": 0.02, "novelty": 0.75}
+    best = {"method": "grounded", "alpha": 0.6, "beta": 0.01, "novelty": 1.5}
 
     def reply(body):
         decoding = {} if body["decoding"] == "standard" else body["decoding"]

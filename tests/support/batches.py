@@ -6,7 +6,7 @@ import torch
 from resdec_vllm.core.decoder import Decoder
 from resdec_vllm.core.grounding.evidence import Evidence
 from resdec_vllm.core.grounding.grounder import Grounder
-from resdec_vllm.core.grounding.words import LETTERS, OTHER, WORD
+from resdec_vllm.core.grounding.words import token_kinds
 from resdec_vllm.core.heads import LinearHead, OpaqueHead
 from resdec_vllm.core.history.hidden import HiddenHistory
 from resdec_vllm.core.history.logits import LogitHistory
@@ -30,17 +30,23 @@ def decoder_for(
         history = HiddenHistory(capacity, head, weight)
     table, grounder = SlotTable(slots, weight.device), None
     if grounded:
-        kinds = torch.tensor([WORD, WORD, WORD, LETTERS, OTHER], dtype=torch.int8).repeat(
-            len(weight)
-        )
+        kinds = token_kinds(Speller(), len(weight))
         evidence = Evidence(table, 0, logits_by(weight), weight)
-        grounder = Grounder(table, history, evidence, kinds[: len(weight)])
+        grounder = Grounder(table, evidence, kinds, drafts)
     return Decoder(table, history, shifts_lone, grounder)
 
 
 def spell(token):
     """The vocabulary of those decoders."""
-    return [" cat", " dog", " cup", "ing", " 7"][token % 5]
+    return [" cat", " dog", "Cup", " cup", "ing", " big", " 7", ".", " B", " red"][token % 10]
+
+
+class Speller:
+    def __len__(self):
+        return 10**6
+
+    def decode(self, tokens):
+        return "".join(map(spell, tokens))
 
 
 def logits_by(weight):

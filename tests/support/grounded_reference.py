@@ -20,7 +20,7 @@ class Sequence:
         rows = self.raw[self.image_positions].double().log_softmax(1)
         return rows.where(rows > -64, -64).amax(0)
 
-    def guide(self, t, current=None, *, alpha=0.22, beta=0.05, novelty=1.5, width=None):
+    def guide(self, t, current=None, *, alpha=0.4, beta=0.03, novelty=2.5):
         """The row that the token after position `t` is drawn from."""
         current = (self.raw[t] if current is None else current).double()
         if not self.image_positions:
@@ -34,22 +34,28 @@ class Sequence:
 
         answer = self.tokens[self.prompt_length : t + 1]
         words = [j for j in head if self._is_word(j)] if pool else []
-        in_prose = self.spell(self.tokens[t]).removeprefix(" ").isalpha()
-        if len(answer) < 8 or not in_prose or best[0] not in words:
+        leader = self.spell(best[0]).strip()
+        is_lone_capital = len(leader) == 1 and leader.isupper()
+        if best[0] not in words or is_lone_capital or not self._ends_in_prose(answer):
             return row
-        opening = self.raw[self.prompt_length - 1 : self.prompt_length + 7].double()
-        if width:
-            opening = opening.maximum(opening.topk(width).values[:, -1:])
-        support = self.evidence()[words] + opening.mean(0)[words]
         new = torch.tensor([j not in answer[-512:] for j in words])
-        scores = current[words] + alpha * support + novelty * new.double()
-        if scores.isfinite().all():
-            row[words] = scores - scores.max() + current[best[0]]
+        scores = current[words] + alpha * self.evidence()[words] + novelty * new.double()
+        row[words] = scores - scores.max() + current[best[0]]
         return row
 
     def _is_word(self, token):
         text = self.spell(token)
-        return text.startswith(" ") and text[1:].isalpha()
+        return text.removeprefix(" ").isalpha() and (text[0] == " " or text[0].isupper())
+
+    def _ends_in_prose(self, answer):
+        def is_letters(text):
+            return text.removeprefix(" ").isalpha()
+
+        def is_pause(text):
+            return text != "" and text.rstrip("\n") in ("", *",.;!?")
+
+        before, last = ["", "", *map(self.spell, answer[-2:])][-2:]
+        return is_letters(last) or (is_pause(last) and (is_letters(before) or is_pause(before)))
 
     def rows(self, decoding):
         """One for each token of the answer."""

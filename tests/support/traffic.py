@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field, replace
 import numpy as np
 import torch
 
+from resdec_vllm.core.grounding.grounder import Arrival
 from resdec_vllm.core.params import GroundedParams, Params
 from tests.support import reference
 from tests.support.batches import forward_pass, spell
@@ -37,15 +38,20 @@ class Request:
     images: list[int] = field(default_factory=list)
     tokens: list[int] = field(default_factory=list)
     rejected: list[int] = field(default_factory=list)
+    known: int = 0  # the prompt, and the answer that it resumes with
 
 
 def admit(decoder, slot, params, hidden, chance):
     request = Request(params, torch.empty(0, hidden))
-    if isinstance(params, GroundedParams):
-        request.prompt_length = length = chance.choice([1, 3, 33])
-        request.images = sorted(chance.sample(range(length), chance.randint(1, length)))
-        decoder.grounder.evidence.begin(slot, np.array(request.images))
-    decoder.table.admit(slot, params, request.prompt_length)
+    if not isinstance(params, GroundedParams):
+        decoder.table.admit(slot, params)
+        return request
+    request.prompt_length = length = chance.choice([1, 3, 33])
+    request.images = sorted(chance.sample(range(length), chance.randint(1, length)))
+    request.known = length + chance.choice([0, 0, 5, 510, 700])
+    request.tokens = chance.choices(range(len(decoder.grounder.kinds)), k=request.known)
+    decoder.table.admit(slot, params, length)
+    decoder.grounder.begin(Arrival(slot, np.array(request.images), None, request.tokens[length:]))
     return request
 
 
@@ -57,14 +63,13 @@ def tempt(row, request, position):
     row[tokens] = row.max() + coarse(len(tokens)) / 2
 
 
-def assert_grounded(found, current, request, position, weight, width):
+def assert_grounded(found, current, request, position, weight):
     """Returns whether any word moved. A 16-bit model's evidence is kept in 16 bits."""
     raw = (
-        request.states[: request.prompt_length + 7].to(weight.dtype).double()
-        @ weight.cpu().double().T
+        request.states[: request.prompt_length].to(weight.dtype).double() @ weight.cpu().double().T
     ).to(weight.dtype)
     sequence = Sequence(raw, request.tokens, request.prompt_length, request.images, spell)
-    expected = sequence.guide(position, current, width=width, **asdict(request.params))
+    expected = sequence.guide(position, current, **asdict(request.params))
     tolerance = 1e-4 if weight.dtype == torch.float32 else 2e-2
     torch.testing.assert_close(found.double(), expected, rtol=0, atol=tolerance)
     return bool((found.isfinite() & (found != current)).any())
@@ -79,7 +84,6 @@ def assert_exact_under_traffic(
     choices=CHOICES,
     shifts_lone=False,
     guard=nullcontext,
-    chunk=30,
 ):
     """Random chunks, batch sizes and orders, rejected drafts, masks, padding and reuse of slots."""
     torch.manual_seed(steps)
@@ -97,13 +101,12 @@ def assert_exact_under_traffic(
                 running[slot] = admit(decoder, slot, chance.choice(choices), hidden, chance)
             request, guesses = running[slot], 0 if decoding_only else chance.randint(0, drafts)
             start = len(request.states)
-            guesses *= start >= request.prompt_length
-            end = start + (1 if decoding_only else chance.choice([1, 1, 4, chunk])) + guesses
-            request.tokens += (
-                np.random.default_rng(end + slot + len(request.rejected))
-                .integers(len(weight), size=end - start)
-                .tolist()
-            )
+            end = start + (1 if decoding_only else chance.choice([1, 1, 4, 30])) + guesses
+            if start < request.known:
+                guesses, end = 0, min(request.known, start + chance.choice([20, 400, 800]))
+            elif request.images:
+                end = start + 1 + guesses
+                request.tokens += chance.choices(range(len(weight)), k=end - start)
             request.states = torch.cat([request.states, coarse(end - start, hidden)])
             spans.append(range(start, end))
             rows += [(slot, position) for position in range(end - guesses - 1, end)]
@@ -113,14 +116,15 @@ def assert_exact_under_traffic(
         states = torch.cat([*states, torch.full((3, hidden), math.nan)]).to(weight)
         outputs, schedule = forward_pass(states, weight, slots, spans, draws)
         # With adaptive drafts the host knows only an upper bound.
-        in_prompt = schedule.host_positions < [running[slot].prompt_length for slot in slots]
-        tokens = [
-            t for s, span in zip(slots, spans, strict=True) for t in running[s].tokens[span.start :]
-        ]
+        in_prompt = schedule.host_positions < [running[slot].known for slot in slots]
+        ids = [running[s].tokens or [0] * span.stop for s, span in zip(slots, spans, strict=True)]
+        tokens = [theirs[at] for theirs, span in zip(ids, spans, strict=True) for at in span]
         schedule = schedule._replace(
             token_ids=schedule.token_ids.new_tensor([*tokens, 0, 0, 0]),
             host_lengths=schedule.host_lengths + (chance.random() < 0.2) * ~in_prompt,
-            host_in_prompt=schedule.host_in_prompt | in_prompt,
+            host_in_prompt=np.where(
+                [bool(running[s].images) for s in slots], in_prompt, schedule.host_in_prompt
+            ),
         )
         current = outputs.logits.float().cpu() + coarse(*outputs.logits.shape)
         for (slot, position), row in zip(rows, current, strict=True):
@@ -141,8 +145,10 @@ def assert_exact_under_traffic(
                 assert torch.equal(after, before)
                 continue
             guided_rows += 1
+            if position + 1 < running[slot].known:
+                continue  # An engine draws nothing in the middle of a prompt.
             if running[slot].images:
-                moved_rows += assert_grounded(after, before, running[slot], position, weight, width)
+                moved_rows += assert_grounded(after, before, running[slot], position, weight)
                 continue
             past = running[slot].states[: position + 1][-17:].to(weight.dtype).double()
             raw = (past @ exact_weight.T).to(weight.dtype)
@@ -152,10 +158,9 @@ def assert_exact_under_traffic(
         for slot in slots:
             accepted = chance.choice([position for owner, position in rows if owner == slot])
             request = running[slot]
-            request.rejected += request.tokens[accepted + 1 :]
-            request.states, request.tokens = (
-                request.states[: accepted + 1],
-                request.tokens[: accepted + 1],
-            )
+            request.states = request.states[: accepted + 1]
+            if accepted + 1 >= request.known:
+                request.rejected += request.tokens[accepted + 1 :]
+                request.tokens = request.tokens[: accepted + 1]
     assert guided_rows >= steps / 2
     assert moved_rows >= steps / 5 or choices is not BOTH

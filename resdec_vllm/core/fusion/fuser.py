@@ -10,7 +10,6 @@ from resdec_vllm.core import decoder, heads, pool, step
 from resdec_vllm.core.fusion import tiles
 from resdec_vllm.core.fusion.compiler import compile_stage
 from resdec_vllm.core.grounding import grounder
-from resdec_vllm.core.grounding.step import ground_pool
 from resdec_vllm.core.history import hidden, ring
 
 Stage = Callable[..., Any]
@@ -32,9 +31,8 @@ _STAGES: dict[Stage, _Usage] = {
     heads.gather_dot: _Usage((0, 0, 0, 2, 2, 0)),
     step.guide_pool: _Usage((2, 3, 2, 1)),
     decoder.keep_only: _Usage((1, 1, 2, 2), changes=0),
-    grounder.claim_answer: _Usage((1, 1, 1, 1, 1, 0, 0, 0), changes=6),
-    grounder.prepare_grounded: _Usage((1, 1, 0, 0, 0, 0, 0)),
-    ground_pool: _Usage((1, 1, 1, 1, 1, 1)),
+    grounder.note_tokens: _Usage((1, 1, 1, 1, 1, 0), changes=5),
+    grounder.ground_rows: _Usage((1, 1, 0, 0, 0, 0)),
 }
 # Generated GPU code indexes with 32 bits where its example allowed that.
 _MOST_ELEMENTS = 2**31 - 1

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from resdec_vllm.core.decoder import Decoder
-from resdec_vllm.core.grounding.step import OPENING
 from resdec_vllm.core.grounding.words import WORD
 from resdec_vllm.core.history.ring import Outputs
 from resdec_vllm.core.params import GroundedParams, Params
@@ -45,18 +44,21 @@ def _step(decoder: Decoder, logits: Tensor, outputs: Outputs, schedule: Schedule
 
 
 def _grounded_step(decoder: Decoder, outputs: Outputs, schedule: Schedule) -> None:
-    """Words lead, just after an opening of words, so that the first row has some to move."""
+    """A step after the prompt. Words lead, and some of them have been said."""
     if (grounder := decoder.grounder) is None:
         return
+    words = (grounder.kinds == WORD).float().topk(_TOKENS).indices
     for slot in range(len(schedule.slots)):
-        decoder.table.admit(slot, GroundedParams(beta=_BETAS[slot]), _TOKENS - OPENING)
+        decoder.table.admit(slot, GroundedParams(beta=_BETAS[slot]), prompt_length=_TOKENS // 2)
         grounder.evidence.begin(slot, np.arange(slot + 2))
     grounder.evidence.gather(outputs.states, schedule)
-    words = (grounder.kinds == WORD).float().topk(_TOKENS).indices
     logits = _with_awkward_values(outputs.logits)
     logits[:, words] = 100 - torch.arange(_TOKENS, device=words.device) / 8
-    token_ids = words.int().repeat(len(schedule.slots))
-    _step(decoder, logits, outputs, schedule._replace(token_ids=token_ids))
+    token_ids = words.flip(0).int().repeat(len(schedule.slots))
+    in_prompt = ~schedule.host_in_prompt
+    _step(
+        decoder, logits, outputs, schedule._replace(token_ids=token_ids, host_in_prompt=in_prompt)
+    )
 
 
 def _states(count: int, compute_logits: Callable[[Tensor], Tensor], like: Tensor) -> Tensor:

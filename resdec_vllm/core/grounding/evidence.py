@@ -53,7 +53,6 @@ class Evidence:
         self._positions: dict[int, HostIndex] = {}
 
     def begin(self, slot: int, positions: HostIndex, cached_row: int | None = None) -> None:
-        """`positions` are the image positions, ascending, that the cached row does not cover."""
         self._positions[slot] = positions
         if cached_row is None:
             self.rows[slot].fill_(FLOOR)

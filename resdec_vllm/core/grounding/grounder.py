@@ -1,96 +1,76 @@
 """The grounded method's share of a decoder.
 
-A grounded request has no window, so its cells of the history hold its answer's opening, and one
-more cell takes every other position. Its answer's tokens lie in a ring of their own, by position:
-rejected drafts are overwritten, and a slot's earlier request lies outside the answer.
+An answer's tokens lie in a ring, by position. Rejected drafts are overwritten, and whatever a
+slot's earlier request left there lies outside the answer.
 """
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
 import torch
 from torch import Tensor
 
 from resdec_vllm.core import pool
 from resdec_vllm.core.grounding.evidence import Evidence
-from resdec_vllm.core.grounding.step import OPENING, RECALLED, ground_pool, movable_words
+from resdec_vllm.core.grounding.step import RECALLED, facts_of, ground_pool
 from resdec_vllm.core.history import ring
-from resdec_vllm.core.history.ring import History, Outputs
 from resdec_vllm.core.schedule import Schedule
-from resdec_vllm.core.slots import PROMPT_LENGTH, SlotTable
+from resdec_vllm.core.slots import PROMPT_LENGTH, HostIndex, SlotTable, send
 from resdec_vllm.core.stages import Run
 
 
+class Arrival(NamedTuple):
+    slot: int
+    image_positions: HostIndex  # ascending; those that the cached row does not cover
+    cached_row: int | None = None
+    answer: Sequence[int] = ()  # what a request that resumes has said already
+
+
 class Grounder:
-    def __init__(self, table: SlotTable, history: History, evidence: Evidence, kinds: Tensor):
+    def __init__(self, table: SlotTable, evidence: Evidence, kinds: Tensor, draft_tokens: int):
         """`kinds` is from `words.token_kinds`."""
-        self._table, self._history, self.evidence = table, history, evidence
-        self.kinds = kinds.to(history.device)
-        length = RECALLED + history.rows_per_request
-        self._said = torch.zeros(len(table), length, dtype=torch.int32, device=history.device)
+        self._table, self.evidence = table, evidence
+        self.kinds = kinds.to(evidence.rows.device)
+        self._said = self.kinds.new_zeros(len(table), RECALLED + draft_tokens, dtype=torch.int32)
         self.reserved_bytes = evidence.rows.nbytes + self._said.nbytes + self.kinds.nbytes
 
-    def claim(self, picks: Tensor, schedule: Schedule, run: Run) -> tuple[Tensor, Tensor]:
+    def begin(self, arrival: Arrival) -> None:
+        """Call it once the slot is admitted."""
+        slot, image_positions, cached_row, answer = arrival
+        self.evidence.begin(slot, image_positions, cached_row)
+        if len(answer):
+            positions = self._table.prompt_lengths(np.array([slot])) + np.arange(len(answer))
+            both = np.stack([positions % self._said.shape[1], answer])[:, -RECALLED:]
+            places, tokens = send(both, self._said.device)
+            self._said[slot].index_copy_(0, places, tokens.int())
+
+    def record(self, picks: Tensor, schedule: Schedule, run: Run) -> None:
         layout = schedule.slots, schedule.starts, schedule.positions, schedule.token_ids
-        cells = self._history.tags.shape[1]
-        return run(claim_answer, picks, *layout, self._table.on_device, self._said, cells)
+        run(note_tokens, picks, *layout, self._said)
 
-    def guide_pools(
-        self, keys: Tensor, places: Tensor, outputs: Outputs, run: Run
-    ) -> tuple[Tensor, Tensor]:
+    def guide_pools(self, keys: Tensor, places: Tensor, run: Run) -> tuple[Tensor, Tensor]:
         known = self._table.on_device, self._said, self.kinds, self.evidence.rows
-        ids, current, params, cells, wanted, needed, *facts = run(
-            prepare_grounded, keys, places, *known, self._history.tags.shape[1]
-        )
-        raw = self._history.read(cells, wanted, needed, outputs, run)
-        return ids, run(ground_pool, current, raw, *facts, params)
+        return run(ground_rows, keys, places, *known)
 
 
-def claim_answer(
-    picks: Tensor,
-    slots: Tensor,
-    starts: Tensor,
-    positions: Tensor,
-    token_ids: Tensor,
-    table: Tensor,
-    said: Tensor,
-    cells_per_slot: int,
-) -> tuple[Tensor, Tensor]:
-    """Note each picked token as said. Returns the tokens and their cells."""
+def note_tokens(
+    picks: Tensor, slots: Tensor, starts: Tensor, positions: Tensor, token_ids: Tensor, said: Tensor
+) -> None:
     tokens, slots, positions = ring.picked(picks, slots, starts, positions)
-    # One flat index: Inductor writes C++ that does not compile if a store shares a load's index.
-    places = slots * said.shape[1] + positions % said.shape[1]
-    said.view(-1).index_put_((places,), token_ids[tokens].int())
-    answered = _answered(positions, table[slots])
-    cells = answered.where((answered >= 0) & (answered < OPENING), OPENING)
-    return tokens, slots * cells_per_slot + cells
+    said.index_put_((slots, positions % said.shape[1]), token_ids[tokens].int())
 
 
-def prepare_grounded(
-    keys: Tensor,
-    places: Tensor,
-    table: Tensor,
-    said: Tensor,
-    kinds: Tensor,
-    evidence: Tensor,
-    cells_per_slot: int,
-) -> tuple[Tensor, ...]:
-    """Each row's pool and parameters, what it needs from the history, and then its `Facts`."""
+def ground_rows(
+    keys: Tensor, places: Tensor, table: Tensor, said: Tensor, kinds: Tensor, evidence: Tensor
+) -> tuple[Tensor, Tensor]:
     ids, current = pool.unpack(keys)
-    slots, positions = places.unbind(1)
-    params = table[slots]
-    answered = _answered(positions, params)[:, None]
-    ages = (positions[:, None] - torch.arange(said.shape[1], device=keys.device)) % said.shape[1]
-    recent = said[slots].where(ages < answered.clamp_max(RECALLED), -1)
-    # A padding draft's id, or a placeholder's, may lie outside the vocabulary.
-    previous = said[slots, positions % said.shape[1]].clamp(0, len(kinds) - 1)
-    movable = movable_words(current, kinds[ids], kinds[previous][:, None], answered, params)
-    unsaid = ~(ids.int()[:, :, None] == recent[:, None]).any(dim=2)
-
-    cells = slots[:, None] * cells_per_slot + torch.arange(OPENING + 1, device=keys.device)
-    needed = movable.any(dim=1)
-    wanted = ids.where(needed[:, None], 0)
-    facts = movable, evidence[slots[:, None], ids].float(), unsaid
-    return ids, current, params, cells, wanted, needed, *facts
-
-
-def _answered(positions: Tensor, params: Tensor) -> Tensor:
-    """How many tokens the answer has, up to and with each position."""
-    return positions + 1 - params[:, PROMPT_LENGTH].long()
+    params, length = table[places[:, 0]], said.shape[1]
+    slots, positions = places.split(1, dim=1)
+    answered = positions + 1 - params[:, PROMPT_LENGTH, None].long()
+    ages = (positions - torch.arange(length, device=keys.device)) % length
+    recalled = said[places[:, 0]].where(ages < answered.clamp_max(RECALLED), -1)
+    back = 1 - torch.arange(2, device=keys.device)
+    last_two = said[slots, (positions - back) % length].where(back < answered, -1)
+    facts = facts_of(ids, evidence[slots, ids], recalled, last_two, kinds)
+    return ids, ground_pool(current, facts, params)

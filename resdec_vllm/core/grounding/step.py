@@ -5,50 +5,48 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from resdec_vllm.core.grounding.words import OTHER, WORD
+from resdec_vllm.core.grounding.words import CAPITAL, LETTERS, OTHER, PAUSE, WORD
 from resdec_vllm.core.params import RowParams
 from resdec_vllm.core.step import memberships
 
-OPENING = 8  # the answer's first tokens, which are read and never changed
 RECALLED = 512  # the answer's last tokens, which count as said
 
 
 class Facts(NamedTuple):
     """What is known of each token in the pool, [rows, tokens]."""
 
-    movable: Tensor
+    is_word: Tensor  # false throughout a row that is to stay as it is
     evidence: Tensor
-    unsaid: Tensor
+    is_new: Tensor
 
 
-def movable_words(
-    current: Tensor, kinds: Tensor, previous_kind: Tensor, answered: Tensor, table: Tensor
-) -> Tensor:
-    """The tokens that may trade places: the head's words, in running prose, if one leads.
+def facts_of(ids: Tensor, evidence: Tensor, said: Tensor, last_two: Tensor, kinds: Tensor) -> Facts:
+    """`said` [rows, any] has the recalled tokens in any order. In it and `last_two`, -1 is none.
 
-    So digits, punctuation, the end of an answer and what follows a colon or a quote stay as they
-    are. `previous_kind` and `answered`, the answer's length so far, are [rows, 1].
+    Words move only in running prose, and only if one of them leads. So digits, punctuation, the end
+    of an answer, and what follows a colon, a quote or a list's number all stay as they are.
     """
-    words = memberships(current, RowParams.from_table(table)).head & (kinds == WORD)
-    has_rivals = words[:, :1] & (words.sum(dim=1, keepdim=True) > 1)
-    return words & has_rivals & (previous_kind != OTHER) & (answered >= OPENING)
+    # A padding draft's id may lie outside the vocabulary.
+    context = kinds[last_two.clamp(0, len(kinds) - 1)].where(last_two >= 0, OTHER)
+    before, last = context.split(1, dim=1)
+    in_prose = (last >= LETTERS) | ((last == PAUSE) & (before != OTHER))
+    theirs = kinds[ids]
+    is_word = in_prose & (theirs[:, :1] == WORD) & (theirs >= CAPITAL)
+    return Facts(is_word, evidence.float(), (ids.int()[:, :, None] != said[:, None]).all(dim=2))
 
 
-def ground_pool(
-    current: Tensor, raw: Tensor, movable: Tensor, evidence: Tensor, unsaid: Tensor, table: Tensor
-) -> Tensor:
-    """The guided logits of each row's best tokens, [rows, tokens].
-
-    `raw` [rows, positions, tokens] begins with the model's own logits over the opening.
-    """
+def ground_pool(current: Tensor, facts: Facts, table: Tensor) -> Tensor:
+    """The guided logits of each row's best tokens, [rows, tokens], as `guide_pool` has them."""
     params = RowParams.from_table(table)
-    support = evidence + opening_support(raw)
-    scores = (current + params.alpha * support + params.novelty * unsaid).where(movable, -math.inf)
+    members = memberships(current, params)
+    words = members.head & facts.is_word
+    scores = current + params.alpha * facts.evidence + params.novelty * facts.is_new
+    scores = scores.where(words, -math.inf)
     # The winner takes the best word's logit, so words gain nothing on other tokens.
     shifted = scores - scores.amax(dim=1, keepdim=True) + current[:, :1]
-    is_sound = (shifted.isfinite() == movable).all(dim=1, keepdim=True)
-    return memberships(current, params).cut(shifted.where(movable & is_sound, current))
+    return members.cut(shifted.where(words & words[:, :1], current))
 
 
-def opening_support(raw: Tensor) -> Tensor:
-    return raw[:, :OPENING].mean(dim=1)
+def working_bytes(rows: int, tokens: int) -> int:
+    """No less than the temporaries of a step: each token against each said one, and their ages."""
+    return rows * RECALLED * (2 * tokens + 40)

@@ -1,15 +1,19 @@
-"""Which tokens begin a word, and which continue one. Only the tokenizer is asked."""
+"""Which tokens begin a word, continue one or end a phrase. Only the tokenizer is asked."""
 
+import re
 from typing import Any
 
 import torch
 from torch import Tensor
 
-OTHER, LETTERS, WORD = range(3)
+# In order: each from LETTERS on is letters, and each from CAPITAL on begins a word. A CAPITAL is a
+# lone one, which is often the answer to a multiple-choice question.
+OTHER, PAUSE, LETTERS, CAPITAL, WORD = range(5)
+_PAUSE_TWICE = re.compile(r"([,.;!?]\n*|\n+)\1")
 
 
 def token_kinds(tokenizer: Any, vocab: int) -> Tensor:
-    """[vocab]: WORD for a space and then letters, LETTERS for letters alone, else OTHER."""
+    """Each token's kind, [vocab]."""
     known = min(vocab, len(tokenizer))
     # Twice over, because some tokenizers drop the space at the start of a text.
     kinds = [_kind(tokenizer.decode([token, token])) for token in range(known)]
@@ -19,5 +23,7 @@ def token_kinds(tokenizer: Any, vocab: int) -> Tensor:
 def _kind(doubled: str) -> int:
     first, _, second = doubled.removeprefix(" ").partition(" ")
     if first == second and first.isalpha():
-        return WORD
-    return LETTERS if doubled.isalpha() else OTHER
+        return CAPITAL if len(first) == 1 and first.isupper() else WORD
+    if doubled.isalpha():
+        return LETTERS if not doubled[0].isupper() else CAPITAL if len(doubled) == 2 else WORD
+    return PAUSE if _PAUSE_TWICE.fullmatch(doubled) else OTHER

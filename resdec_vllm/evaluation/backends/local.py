@@ -99,8 +99,11 @@ class LocalBackend:
                 for call in shared:
                     stack.enter_context(call.replayed(again=number < len(methods)))
                 processors = _sampling(jobs, method, sampler, model.device)
-                if guide := self._guide(method, observe):
-                    processors.insert(0, guide)
+                if method.grounded and self.sight:
+                    kinds = partial(kinds_of, self.checkpoint.processor.tokenizer)
+                    processors.insert(0, GroundedGuide(method.grounded, self.sight, kinds, observe))
+                if method.resdec:
+                    processors.insert(0, guide := Guide(method.resdec, observe=observe))
                     stack.enter_context(guide.watching(model))
                 output = model.generate(
                     **inputs,
@@ -108,14 +111,6 @@ class LocalBackend:
                     max_new_tokens=sampler.max_tokens,
                 )
             yield self.checkpoint.new_tokens(inputs, output)
-
-    def _guide(
-        self, method: Method, observe: Callable[[Any], None] | None
-    ) -> Guide | GroundedGuide | None:
-        if method.grounded and self.sight:
-            kinds = partial(kinds_of, self.checkpoint.processor.tokenizer)
-            return GroundedGuide(method.grounded, self.sight, kinds, observe)
-        return Guide(method.resdec, observe=observe) if method.resdec else None
 
     def _inputs(self, jobs: Sequence[Job]) -> dict[str, Any]:
         process, features = self.checkpoint.inputs, self._features

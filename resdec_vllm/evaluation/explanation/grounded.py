@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import torch
 
-from resdec_vllm.core.grounding.step import opening_support
 from resdec_vllm.evaluation.explanation.layout import Layout, Values
 from resdec_vllm.evaluation.explanation.resdec import RIVALS
 from resdec_vllm.generation.grounded import GroundedStep
@@ -18,7 +17,6 @@ class Rival:
     role: str
     logit: float
     evidence: float
-    opening: float
     is_new: bool
     guided: float
     by_position: Values  # its log-probability at each image position
@@ -44,15 +42,15 @@ def changes_of(
     def rivals(step: GroundedStep, chosen: int) -> list[Rival]:
         ids, facts = step.ids[0].tolist(), step.facts
         roles = {0: "the model's choice", ids.index(chosen): "the grounded choice"}
-        columns = dict.fromkeys([*roles, *facts.movable[0].nonzero().flatten().tolist()])
+        words = facts.is_word[0] & step.guided[0].isfinite()
+        columns = dict.fromkeys([*roles, *words.nonzero().flatten().tolist()])
         return [
             Rival(
                 name(ids[at]),
                 roles.get(at, ""),
                 float(step.current[0, at]),
                 float(facts.evidence[0, at]),
-                float(opening_support(step.raw)[0, at]),
-                bool(facts.unsaid[0, at]),
+                bool(facts.is_new[0, at]),
                 float(step.guided[0, at]),
                 by_position[ids[at]],
             )
