@@ -124,6 +124,15 @@ def test_a_newer_format_or_damage_is_refused(pope, tmp_path):
 STORED = Path(__file__).parent / "stored_runs"
 
 
+def test_runs_of_format_2_open_whole(tmp_path):
+    shutil.copytree(STORED / "format-2", tmp_path, dirs_exist_ok=True)
+    methods = as_json("report", tmp_path / "pope")["overall"]["methods"]
+    accuracy = {label: each["sensible"]["accuracy"]["value"] for label, each in methods.items()}
+    assert accuracy == {"standard": 50, "resdec": 100, "grounded novelty=1.0": 100}
+    advice = as_json("report", tmp_path / "tune")["tuning"]["decoding"]
+    assert advice == {"method": "grounded", "alpha": 0.2, "beta": 0.1, "novelty": 2}
+
+
 def test_runs_of_format_1_open_whole(tmp_path):
     """These folders are never rewritten. Their answers were scripted."""
     shutil.copytree(STORED / "format-1", tmp_path, dirs_exist_ok=True)
