@@ -85,11 +85,14 @@ class ResDecProcessor(LogitsProcessor):
     ) -> None:
         """Admit the grounded requests that have an image. The others get standard decoding."""
         reads, keeps = orders or ({}, {})
+        sees = self._config.model_config.supports_multimodal_inputs
+        # An encoder-only instance never samples, so the last step's may still be here.
+        self._begins = []
         self._keeps = [(slots[name], row) for name, row in keeps.items()]
         for new in arrivals:
             slot = slots[new.req_id]
             params = self._awaiting_prompt.pop(slot, None)
-            if params and (spans := visual_spans(new.mm_features)):
+            if params and sees and (spans := visual_spans(new.mm_features)):
                 self._table.admit(slot, params, new.prompt_len)
                 row, covered = reads.get(new.req_id, (None, 0))
                 answer = new.prefill_token_ids[new.prompt_len :]

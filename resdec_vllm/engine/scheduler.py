@@ -63,10 +63,8 @@ def _send_orders(original: Callable[..., None], scheduler: Any, scheduler_output
             scheduler_output.resdec_orders = orders
 
 
-def _reset_evidence(
-    original: Callable[..., bool], scheduler: Any, *args: Any, **kwargs: Any
-) -> bool:
-    """The weights may have changed."""
+def _reset_evidence(original: Callable[..., Any], scheduler: Any, *args: Any, **kwargs: Any) -> Any:
+    """The weights may have changed, or images were computed after KV that failed to load."""
     if cache := getattr(scheduler, "resdec_evidence", None):
         cache.clear()
     return original(scheduler, *args, **kwargs)
@@ -98,6 +96,7 @@ HOOKS = (
         _SCHEDULER, "Scheduler._update_after_schedule", ("self", "scheduler_output"), _send_orders
     ),
     Hook(_SCHEDULER, "Scheduler.reset_prefix_cache", ("self",), _reset_evidence),
+    Hook(_SCHEDULER, "Scheduler._handle_invalid_blocks", ("self",), _reset_evidence),
     Hook(
         "vllm.v1.core.single_type_kv_cache_manager",
         "SlidingWindowManager.cache_blocks",

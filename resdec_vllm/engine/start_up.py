@@ -70,7 +70,7 @@ def start_decoder(
 
 
 def _grounder(config: "VllmConfig", table: SlotTable, model: Any, like: Tensor) -> Grounder | None:
-    if not config.model_config.is_multimodal_model or why_not_grounded(config):
+    if not config.model_config.supports_multimodal_inputs or why_not_grounded(config):
         return None
     evidence = Evidence(table, cached_rows(config), model.compute_logits, like)
     evidence.rehearse(like)

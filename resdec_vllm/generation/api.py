@@ -60,7 +60,7 @@ def generate(model: Any, decoding: Decoding | None = "resdec", **kwargs: Any) ->
         if isinstance(params, Params):
             processors.append(Guide(params, mask, cached))
             stack.enter_context(processors[-1].watching(model))
-        elif (images := image_mask(model, kwargs)) is not None:
+        elif (images := image_mask(model, kwargs, cached)) is not None:
             sight = Sight(model, images, cached)
             if mask is not None:
                 require_left_padding(mask)

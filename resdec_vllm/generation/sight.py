@@ -22,11 +22,20 @@ _MEDIA = (
 )
 
 
-def image_mask(model: Any, inputs: Mapping[str, Any]) -> Tensor | None:
-    """[rows, columns], true at image and video positions. None if the batch has neither."""
-    ids = inputs.get("input_ids", inputs.get("inputs"))
-    has_media = any(name.startswith(_MEDIA) and each is not None for name, each in inputs.items())
-    tokens = [each for name in _PLACEHOLDERS if (each := getattr(model.config, name, None))]
+def image_mask(model: Any, inputs: Mapping[str, Any], cached: int = 0) -> Tensor | None:
+    """[rows, columns], true at image and video positions. None if the batch has neither.
+
+    `cached` is the length of the cache that `generate` gets.
+    """
+    ids, attended = inputs.get("input_ids", inputs.get("inputs")), inputs.get("attention_mask")
+    given = [name for name, value in inputs.items() if value is not None]
+    has_media = any(part in name for name in given for part in _MEDIA)
+    configs = model.config, getattr(model.config, "vision_config", None)
+    tokens = [each for c in configs for name in _PLACEHOLDERS if (each := getattr(c, name, None))]
+    if tokens and cached and ids is not None:
+        width = ids.shape[1]
+        if width <= cached or (attended is not None and attended.shape[1] != width):
+            raise ValueError('"grounded" needs the `input_ids` of the cached positions too.')
     if ids is not None and not ids.is_floating_point():
         if (mask := torch.isin(ids, ids.new_tensor(tokens))).any():
             return mask
@@ -39,13 +48,31 @@ def image_mask(model: Any, inputs: Mapping[str, Any]) -> Tensor | None:
     return None
 
 
+def body_of(model: Any) -> str:
+    """The name, in the language model, of all that comes before its output head."""
+    module = language_model_of(model)
+    config = module.config
+    if config.is_encoder_decoder or hasattr(config.get_text_config(), "cross_attention_layers"):
+        raise ValueError(
+            '"grounded" needs logits at image positions. '
+            "An encoder-decoder or cross-attention model has none."
+        )
+    for name in module.base_model_prefix, "model":
+        if name in module._modules:
+            return str(name)
+    raise _cannot_see(module)
+
+
+def _cannot_see(module: Any) -> ValueError:
+    return ValueError(f'"grounded" cannot see the hidden states of {type(module).__name__}.')
+
+
 class Sight:
-    """Serves one batch of prompts. `cached` is the length of the cache that `generate` gets."""
+    """Serves one batch of prompts."""
 
     def __init__(self, model: Any, mask: Tensor, cached: int = 0) -> None:
-        self._module, self._mask, self._column = language_model_of(model), mask, cached
-        if self._module.config.is_encoder_decoder:
-            raise ValueError('"grounded" needs logits at image positions, which an encoder lacks.')
+        self._module, self._body = language_model_of(model), body_of(model)
+        self._mask, self._column = mask, cached
         if mask[:, :cached].any():
             raise ValueError('"grounded" reads the image positions, so the cache must end before.')
         self._chunks: list[list[Tensor]] = [[] for _ in mask]
@@ -53,14 +80,14 @@ class Sight:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        with after_each_pass(self._module.base_model, self._keep):
+        with after_each_pass(getattr(self._module, self._body), self._keep):
             yield
 
     @cached_property
     def evidence(self) -> Tensor:
         """[rows, vocab], once the prompts' pass is over."""
-        if self._output_type is None or self._module.base_model is self._module:
-            raise ValueError(f'"grounded" cannot see the states of {type(self._module).__name__}.')
+        if self._output_type is None:
+            raise _cannot_see(self._module)
         found = []
         for chunks in self._chunks:
             states = torch.cat(chunks)
@@ -98,8 +125,6 @@ class Sight:
         """The model's own last lines, with any cap or scale: a copy whose body gives `states`."""
         output = self._output_type(last_hidden_state=states[None])
         stand_in = copy.copy(self._module)
-        stand_in._modules = stand_in._modules | {
-            stand_in.base_model_prefix: lambda *_, **__: output
-        }
+        stand_in._modules = stand_in._modules | {self._body: lambda *_, **__: output}
         logits: Tensor = type(stand_in).forward(stand_in, inputs_embeds=states[None]).logits[0]
         return logits

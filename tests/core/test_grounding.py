@@ -11,10 +11,11 @@ from tokenizers import Tokenizer, decoders, models
 from benchmarks.batches import step
 from resdec_vllm.core.grounding import evidence
 from resdec_vllm.core.grounding.grounder import Arrival
+from resdec_vllm.core.grounding.step import Facts, ground_pool
 from resdec_vllm.core.grounding.words import CAPITAL, LETTERS, OTHER, PAUSE, WORD, token_kinds
 from resdec_vllm.core.params import GroundedParams
 from tests.core.test_memory import peak_bytes
-from tests.support.batches import decoder_for, forward_pass, logits_by, spell
+from tests.support.batches import Speller, decoder_for, forward_pass, logits_by, spell
 from tests.support.grounded_reference import Sequence
 from tests.support.traffic import BOTH, assert_exact_under_traffic, coarse
 
@@ -91,3 +92,19 @@ def test_words_are_found_whether_or_not_a_first_space_is_dropped(space, decoder)
     inner.decoder = decoder
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=inner, eos_token="<end>")
     assert token_kinds(tokenizer, len(kinds) + 3).tolist() == [*kinds.values(), *[OTHER] * 3]
+
+
+def test_an_id_that_the_tokenizer_cannot_decode_is_no_word():
+    class WithGap(Speller):
+        def decode(self, tokens):
+            return {0: " cat", 2: " dog"}[tokens[0]] * 2
+
+    assert token_kinds(WithGap(), 3).tolist() == [WORD, OTHER, WORD]
+
+
+@pytest.mark.parametrize(("pause", "expected"), [(10, 0), (9.9, 2)])
+def test_a_word_never_gives_way_to_a_pause_that_ties_with_it(pause, expected):
+    is_word = torch.tensor([[True, False, True]])
+    facts = Facts(is_word, torch.tensor([[-9.0, 0, 0]]), is_word)
+    table = torch.tensor([GroundedParams().as_row()])
+    assert ground_pool(torch.tensor([[10, pause, 9.5]]), facts, table).argmax() == expected

@@ -119,8 +119,13 @@ def test_it_never_answers_without_the_evidence(model, tmp_path):
         return str(caught.value)
 
     inputs = inputs_of(model, QUESTIONS[:1])
-    cache = model(**inputs, use_cache=True).cache
+    cache = model(inputs["input_ids"][:, :-1], pixel_values=inputs["pixel_values"]).cache
     assert "cache must end before" in refusal(model, **inputs, cache=cache)
+    later = {
+        "input_ids": torch.tensor([[40, 41]]),
+        "attention_mask": torch.ones(1, 2 + cache.get_seq_length()),
+    }
+    assert "cached positions too" in refusal(model, **later, cache=cache)
     assert "needs `input_ids`" in refusal(model, inputs_embeds=torch.zeros(1, 3, 64))
     assert "a token for each" in refusal(model, **padded(), pixel_values=inputs["pixel_values"])
     t5 = vision.instructblip(tmp_path, seq2seq=True)

@@ -36,7 +36,8 @@ class Sequence:
         words = [j for j in head if self._is_word(j)] if pool else []
         leader = self.spell(best[0]).strip()
         is_lone_capital = len(leader) == 1 and leader.isupper()
-        if best[0] not in words or is_lone_capital or not self._ends_in_prose(answer):
+        leaders = {best[0], *(j for j in best if current[j] == current[best[0]])}
+        if leaders - {*words} or is_lone_capital or not self._ends_in_prose(answer):
             return row
         new = torch.tensor([j not in answer[-512:] for j in words])
         scores = current[words] + alpha * self.evidence()[words] + novelty * new.double()

@@ -44,7 +44,9 @@ def ground_pool(current: Tensor, facts: Facts, table: Tensor) -> Tensor:
     scores = scores.where(words, -math.inf)
     # The winner takes the best word's logit, so words gain nothing on other tokens.
     shifted = scores - scores.amax(dim=1, keepdim=True) + current[:, :1]
-    return members.cut(shifted.where(words & words[:, :1], current))
+    # Else a token that ties with the best could overtake the winner by its lower id.
+    words_lead = words[:, :1] & (words | (current < current[:, :1])).all(dim=1, keepdim=True)
+    return members.cut(shifted.where(words & words_lead, current))
 
 
 def working_bytes(rows: int, tokens: int) -> int:

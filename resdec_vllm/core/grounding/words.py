@@ -15,9 +15,16 @@ _PAUSE_TWICE = re.compile(r"([,.;!?]\n*|\n+)\1")
 def token_kinds(tokenizer: Any, vocab: int) -> Tensor:
     """Each token's kind, [vocab]."""
     known = min(vocab, len(tokenizer))
-    # Twice over, because some tokenizers drop the space at the start of a text.
-    kinds = [_kind(tokenizer.decode([token, token])) for token in range(known)]
+    kinds = [_kind(_twice(tokenizer, token)) for token in range(known)]
     return torch.tensor(kinds + [OTHER] * (vocab - known), dtype=torch.int8, device="cpu")
+
+
+def _twice(tokenizer: Any, token: int) -> str:
+    """Some tokenizers drop the space at the start of a text, and some raise for an unused id."""
+    try:
+        return str(tokenizer.decode([token, token]))
+    except (LookupError, ValueError):
+        return ""
 
 
 def _kind(doubled: str) -> int:

@@ -20,7 +20,7 @@ from resdec_vllm.evaluation.methods import Method, Model, Sampler
 from resdec_vllm.generation.api import kinds_of
 from resdec_vllm.generation.grounded import GroundedGuide
 from resdec_vllm.generation.guide import Guide, columns_needed
-from resdec_vllm.generation.sight import Sight, image_mask
+from resdec_vllm.generation.sight import Sight, body_of, image_mask
 
 # What transformers raises for a prompt that it cannot take, or a full memory.
 MODEL_ERRORS = (RuntimeError, ValueError, IndexError, TypeError)
@@ -45,8 +45,12 @@ class LocalBackend:
         return ImageFeatures(model) if ImageFeatures.suit(model) else None
 
     def prepare(self, methods: Sequence[Method]) -> None:
-        if self.checkpoint.decoder.config.is_encoder_decoder and any(m.grounded for m in methods):
-            raise EvaluationError("grounded cannot run on an encoder-decoder model.")
+        model = self.checkpoint.model
+        try:
+            if any(method.grounded for method in methods):
+                body_of(model)
+        except ValueError as error:
+            raise EvaluationError(str(error)) from None
 
     def answer(self, jobs: Iterator[Job], sampler: Sampler, deliver: Deliver) -> None:
         while batch := list(islice(jobs, self._batch_size)):
