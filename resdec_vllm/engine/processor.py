@@ -95,8 +95,8 @@ class ResDecProcessor(LogitsProcessor):
             if params and sees and (spans := visual_spans(new.mm_features)):
                 self._table.admit(slot, params, new.prompt_len)
                 row, covered = reads.get(new.req_id, (None, 0))
-                answer = new.prefill_token_ids[new.prompt_len :]
-                self._begins.append(Arrival(slot, image_positions(spans[covered:]), row, answer))
+                positions = image_positions(spans[covered:])
+                self._begins.append(Arrival(slot, positions, row, new.prefill_token_ids))
 
     def gather_evidence(self, hidden_states: Tensor, batch: Any) -> None:
         assert self._decoder is not None

@@ -8,7 +8,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from resdec_vllm.core.grounding.step import RECALLED, Facts, facts_of, ground_pool
+from resdec_vllm.core.grounding.step import (
+    QUOTABLE,
+    RECALLED,
+    Context,
+    Facts,
+    facts_of,
+    ground_pool,
+)
 from resdec_vllm.core.params import GroundedParams
 from resdec_vllm.core.pool import top_keys, unpack
 from resdec_vllm.generation.sight import Sight
@@ -47,7 +54,8 @@ class GroundedGuide:
         # Sampling several answers repeats each prompt.
         rows = torch.arange(len(scores)) * len(evidence) // len(scores)
         theirs = evidence[rows[:, None], ids.to(evidence.device)].to(scores.device)
-        facts = facts_of(ids, theirs, said, said[:, -2:], self._kinds)
+        prompt = input_ids[:, : self._prompt_length][:, -QUOTABLE:]
+        facts = facts_of(ids, theirs, Context(prompt, said, said[:, -2:]), self._kinds)
         guided = ground_pool(current, facts, current.new_tensor([self._params.as_row()]))
         if self._observe:
             self._observe(GroundedStep(ids, current, facts, guided))

@@ -33,7 +33,7 @@ def prefill(decoder, weight, states, prompt_length=4):
     slots = range(len(states))
     for slot in slots:
         decoder.table.admit(slot, GroundedParams(beta=0), prompt_length)
-        decoder.grounder.begin(Arrival(slot, np.arange(2), None, [0] * 10))
+        decoder.grounder.begin(Arrival(slot, np.arange(2), None, [0] * 14))
     spans = [range(states.shape[1])] * len(states)
     outputs, schedule = forward_pass(states.flatten(0, 1), weight, slots, spans)
     decoder.grounder.evidence.gather(outputs.states, schedule)
@@ -61,6 +61,42 @@ def test_an_image_position_that_is_not_finite_is_left_out_and_stays_in_its_own_r
     sequence = Sequence(states[0] @ weight.T, [0] * 14, 4, [0, 1], spell)
     expected = sequence.guide(13, current[0], beta=0)
     torch.testing.assert_close(guided[0].double(), expected, rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "answer", "moves"),
+    [
+        ([0, 1, 5, 9], [3, 0, 1], False),
+        ([0, 1, 9, 5], [3, 0, 1], True),
+        ([0, 1, 5, *[9] * 4093], [0, 1], False),
+        ([0, 1, 5, *[9] * 4094], [0, 1], True),
+        ([9, 9], [1], False),
+        ([9, 9], [1, 7], True),
+        ([9, 9], [1, 6, 7], False),
+    ],
+    ids=[
+        "copying",
+        "not copying",
+        "quotable",
+        "too far back",
+        "second token",
+        "pause",
+        "a list's number",
+    ],
+)
+def test_when_words_move(prompt, answer, moves):
+    weight, decoder = build(1)
+    tokens = prompt + answer
+    decoder.table.admit(0, GroundedParams(beta=0), len(prompt))
+    decoder.grounder.begin(Arrival(0, np.arange(1), None, tokens))
+    outputs, schedule = forward_pass(coarse(len(tokens), HIDDEN), weight, [0], [range(len(tokens))])
+    decoder.grounder.evidence.gather(outputs.states, schedule)
+    current = outputs.logits.index_fill(1, torch.tensor([5]), 20)
+    [guided] = step(decoder, outputs, schedule, current.clone())
+    assert bool((guided.isfinite() & (guided != current[0])).any()) == moves
+    sequence = Sequence(outputs.states[:1] @ weight.T, tokens, len(prompt), [0], spell)
+    expected = sequence.guide(len(tokens) - 1, current[0], beta=0)
+    torch.testing.assert_close(guided.double(), expected, rtol=0, atol=1e-4)
 
 
 def test_no_value_is_read_back_from_the_device():

@@ -39,6 +39,11 @@ class Sequence:
         leaders = {best[0], *(j for j in best if current[j] == current[best[0]])}
         if leaders - {*words} or is_lone_capital or not self._ends_in_prose(answer):
             return row
+        prompt = self.tokens[: self.prompt_length][-4096:]
+        if len(answer) < 2 or any(
+            prompt[i : i + 3] == [*answer[-2:], best[0]] for i in range(len(prompt))
+        ):
+            return row
         new = torch.tensor([j not in answer[-512:] for j in words])
         scores = current[words] + alpha * self.evidence()[words] + novelty * new.double()
         row[words] = scores - scores.max() + current[best[0]]

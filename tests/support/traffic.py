@@ -50,8 +50,11 @@ def admit(decoder, slot, params, hidden, chance):
     request.images = sorted(chance.sample(range(length), chance.randint(1, length)))
     request.known = length + chance.choice([0, 0, 5, 510, 700])
     request.tokens = chance.choices(range(len(decoder.grounder.kinds)), k=request.known)
+    if request.known > length > 3 and chance.random() < 0.5:
+        # It is copying: the prompt goes on from the answer's last two tokens.
+        request.tokens[length - 3 : length - 1] = request.tokens[-2:]
     decoder.table.admit(slot, params, length)
-    decoder.grounder.begin(Arrival(slot, np.array(request.images), None, request.tokens[length:]))
+    decoder.grounder.begin(Arrival(slot, np.array(request.images), None, request.tokens))
     return request
 
 

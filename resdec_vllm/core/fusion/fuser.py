@@ -32,7 +32,7 @@ _STAGES: dict[Stage, _Usage] = {
     step.guide_pool: _Usage((2, 3, 2, 1)),
     decoder.keep_only: _Usage((1, 1, 2, 2), changes=0),
     grounder.note_tokens: _Usage((1, 1, 1, 1, 1, 0), changes=5),
-    grounder.ground_rows: _Usage((1, 1, 0, 0, 0, 0)),
+    grounder.ground_rows: _Usage((1, 1, 0, 0, 0, 0, 0)),
 }
 # Generated GPU code indexes with 32 bits where its example allowed that.
 _MOST_ELEMENTS = 2**31 - 1

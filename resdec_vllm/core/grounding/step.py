@@ -10,6 +10,7 @@ from resdec_vllm.core.params import RowParams
 from resdec_vllm.core.step import memberships
 
 RECALLED = 512  # the answer's last tokens, which count as said
+QUOTABLE = 4096  # the prompt's last tokens, from which copying is left alone
 
 
 class Facts(NamedTuple):
@@ -20,19 +21,31 @@ class Facts(NamedTuple):
     is_new: Tensor
 
 
-def facts_of(ids: Tensor, evidence: Tensor, said: Tensor, last_two: Tensor, kinds: Tensor) -> Facts:
-    """`said` [rows, any] has the recalled tokens in any order. In it and `last_two`, -1 is none.
+class Context(NamedTuple):
+    """Token ids, where -1 is none."""
 
-    Words move only in running prose, and only if one of them leads. So digits, punctuation, the end
-    of an answer, and what follows a colon, a quote or a list's number all stay as they are.
+    prompt: Tensor  # [rows, any], its quotable tokens
+    said: Tensor  # [rows, any], the recalled tokens in any order
+    last_two: Tensor  # [rows, 2], of the answer
+
+
+def facts_of(ids: Tensor, evidence: Tensor, context: Context, kinds: Tensor) -> Facts:
+    """Words move only in running prose, and only if one of them leads and is not being copied.
+
+    So digits, punctuation, the end of an answer, and what follows a colon, a quote or a list's
+    number all stay as they are. So do the first two tokens, which settle what the answer is about.
     """
+    prompt, said, last_two = context
+    ids = ids.int()
     # A padding draft's id may lie outside the vocabulary.
-    context = kinds[last_two.clamp(0, len(kinds) - 1)].where(last_two >= 0, OTHER)
-    before, last = context.split(1, dim=1)
+    before, last = kinds[last_two.clamp(0, len(kinds) - 1)].split(1, dim=1)
     in_prose = (last >= LETTERS) | ((last == PAUSE) & (before != OTHER))
+    follows = (prompt[:, :-2] == last_two[:, :1]) & (prompt[:, 1:-1] == last_two[:, 1:])
+    is_copying = (follows & (prompt[:, 2:] == ids[:, :1])).any(dim=1, keepdim=True)
     theirs = kinds[ids]
-    is_word = in_prose & (theirs[:, :1] == WORD) & (theirs >= CAPITAL)
-    return Facts(is_word, evidence.float(), (ids.int()[:, :, None] != said[:, None]).all(dim=2))
+    moves = (last_two[:, :1] >= 0) & in_prose & ~is_copying & (theirs[:, :1] == WORD)
+    is_new = (ids[:, :, None] != said[:, None]).all(dim=2)
+    return Facts(moves & (theirs >= CAPITAL), evidence.float(), is_new)
 
 
 def ground_pool(current: Tensor, facts: Facts, table: Tensor) -> Tensor:
@@ -50,5 +63,5 @@ def ground_pool(current: Tensor, facts: Facts, table: Tensor) -> Tensor:
 
 
 def working_bytes(rows: int, tokens: int) -> int:
-    """No less than the temporaries of a step: each token against each said one, and their ages."""
-    return rows * RECALLED * (2 * tokens + 40)
+    """No less than the temporaries of a step: each token against each said one, and the rest."""
+    return rows * (RECALLED * (2 * tokens + 40) + QUOTABLE * 12)
