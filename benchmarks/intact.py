@@ -49,7 +49,7 @@ def sentence(chance: random.Random) -> str:
 
 
 def tasks(count: int, folder: Path) -> Iterator[Task]:
-    chance, photograph = random.Random(0), Picture.read(PHOTOGRAPH.name, PHOTOGRAPH.parent)
+    chance, photograph = random.Random(1), Picture.read(PHOTOGRAPH.name, PHOTOGRAPH.parent)
     for number in range(count):
         text, page = sentence(chance), Image.new("RGB", (512, 512), "white")
         ImageDraw.Draw(page).text((20, 60), textwrap.fill(text, 28), "black", font_size=34)
@@ -61,11 +61,22 @@ def tasks(count: int, folder: Path) -> Iterator[Task]:
         yield Task("JSON", photograph, f"Repeat this JSON exactly: {wanted}", wanted)
 
 
+def is_whole(task: Task, answer: str) -> bool:
+    """JSON may be laid out anew, but must parse and keep its number and its sentence."""
+    if task.kind != "JSON":
+        return task.wanted in " ".join(answer.split())
+    try:
+        found, _ = json.JSONDecoder().raw_decode(answer, answer.index("{"))
+    except ValueError:
+        return False
+    return all(found.get(key) == json.loads(task.wanted)[key] for key in ("id", "note"))
+
+
 def marks(task: Task, answer: str) -> dict[str, float]:
     words = SequenceMatcher(None, task.wanted.split(), answer.split(), autojunk=False)
     numbers = re.findall(r"\d+", task.wanted)
     return {
-        "whole": task.wanted in " ".join(answer.split()),
+        "whole": is_whole(task, answer),
         "words": sum(block.size for block in words.get_matching_blocks()) / len(words.a),
         "numbers": sum(each in re.findall(r"\d+", answer) for each in numbers) / len(numbers),
     }

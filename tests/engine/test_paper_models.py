@@ -42,12 +42,14 @@ def test_every_token(checkpoint, questions, tmp_path):
                 assert raw == pytest.approx(log_probabilities(logits, answer, None), abs=1e-3)
                 distinct.add(tuple(round(each, 2) for each in raw))
             assert len(distinct) == len(questions), "the media made no difference"
-        fields = GREEDY | {"decoding": "grounded", "max_tokens": 20}
+        grounded = {"method": "grounded", "alpha": 1, "novelty": 5}
+        fields = GREEDY | {"decoding": grounded, "max_tokens": 16}
         bodies = [fields | {"messages": messages_of(**each)} for each in questions]
         # First with vLLM's cache alone, then with the evidence cached too.
         for _ in range(2):
-            for question, reply in zip(questions, server.ask_at_once(CHAT, bodies), strict=True):
-                sequence = vision.sequence(server.model, tokens_of(reply), **question)
-                assert bool(sequence.assert_greedy("grounded")) == (question != QUESTIONS[0])
+            pairs = zip(questions, server.ask_at_once(CHAT, bodies), strict=True)
+            answers = [vision.sequence(server.model, tokens_of(r), **each) for each, r in pairs]
+            changed = [answer.assert_greedy(grounded) > 0 for answer in answers]
+            assert changed == [False] + [True] * (len(questions) - 1)
         assert server.metric("vllm:prefix_cache_hits_total") > 0
         assert server.metric("vllm:mm_cache_hits_total") > 0
