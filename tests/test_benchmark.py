@@ -26,12 +26,12 @@ def test_the_step_benchmark_compares_like_with_like():
 
 
 def test_the_grounded_benchmark_times_both_steps_and_the_evidence():
-    small = "--batch 6 --positions 300 --vocab 2000 --hidden 32 --dtype float32 --device cpu --json"
+    small = "--batch 256 --positions 300 --vocab 2000 --hidden 32 --dtype float32 --device cpu"
     output = subprocess.check_output(
-        [sys.executable, ROOT / "benchmarks/grounded.py", *small.split()]
+        [sys.executable, ROOT / "benchmarks/grounded.py", *small.split(), "--json"]
     )
     step, evidence = json.loads(output)
-    assert (step["batch"], step["path"], evidence["image_positions"]) == (6, "fused step", 300)
+    assert (step["batch"], step["path"], evidence["image_positions"]) == (256, "fused step", 300)
     assert min(step["resdec_us"], step["grounded_us"], evidence["evidence_ms"]) > 0
 
 

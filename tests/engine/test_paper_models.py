@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import vision
 from tests.support.oracle import is_changed, log_probabilities
-from tests.support.tiny import CHAT, CHUNK, GREEDY, STRONG, serving, tokens_of
+from tests.support.tiny import CHAT, CHUNK, GREEDY, STRONG, UNFUSED, serving, tokens_of
 from tests.support.vision import messages_of, noise, prompt_and_logits
 
 # The questions are so short that the window reaches into the image.
@@ -27,7 +27,9 @@ VIDEO = {"text": "?", "frames": [noise(seed, side=84) for seed in range(6)]}
 def test_every_token(checkpoint, questions, tmp_path):
     video = json.dumps({"video": {"fps": vision.FPS}})
     flags = "--max-num-batched-tokens", CHUNK, "--media-io-kwargs", video
-    with serving(checkpoint, tmp_path, *flags) as server:
+    # test_grounded.py runs LLaVA with the fused step.
+    environment = UNFUSED if checkpoint is vision.llava else {}
+    with serving(checkpoint, tmp_path, *flags, **environment) as server:
         assert "512, linear head" in server.log
         for decoding in STRONG, "resdec":
             fields = GREEDY | {"decoding": decoding, "max_tokens": 8, "logprobs": True}

@@ -26,7 +26,9 @@ def test_tensor_parallel_with_speculation(tmp_path):
 
 
 def test_pipeline_parallel_with_chunking_and_preemption(tmp_path):
-    with serving(checkpoints.granite, tmp_path, "--pipeline-parallel-size", 2, *CRAMPED) as server:
+    with serving(
+        checkpoints.granite, tmp_path, "--pipeline-parallel-size", 2, *CRAMPED, **UNFUSED
+    ) as server:
         server.assert_exact(mixed_requests(CROWD, max_tokens=50))
         [line] = [line for line in server.log.splitlines() if "ResDec is active" in line]
         assert "Worker_PP1" in line

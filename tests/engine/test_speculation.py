@@ -8,6 +8,7 @@ from tests.support.tiny import (
     COMPLETIONS,
     CROWD,
     STRONG,
+    UNFUSED,
     completion,
     mixed_requests,
     random_prompt,
@@ -56,7 +57,7 @@ def test_a_draft_model(tmp_path):
         "num_speculative_tokens": 3,
     }
     with serving(
-        checkpoints.granite, tmp_path, "--speculative-config", json.dumps(drafts)
+        checkpoints.granite, tmp_path, "--speculative-config", json.dumps(drafts), **UNFUSED
     ) as server:
         server.assert_exact([completion(random_prompt(9, seed), "resdec", 16) for seed in range(3)])
         assert 0 < server.metric(ACCEPTED) < server.metric(DRAFTED)

@@ -26,8 +26,8 @@ def test_the_readmes_request_gives_the_readmes_answers(server):
     readme = (ROOT / "README.md").read_text()
     [command] = re.findall(r"```bash\n(curl .*?)```", readme, re.DOTALL)
     command = command.replace("http://127.0.0.1:8000", server.url)
-    for method in "standard", "resdec":
-        script = command.replace('"resdec"', f'"{method}"')
+    for method in "standard", "grounded", "resdec":
+        script = command.replace('"grounded"', f'"{method}"')
         done = subprocess.run(["bash", "-c", script], cwd=ROOT, capture_output=True, check=True)
         answer = json.loads(done.stdout)["choices"][0]["message"]["content"].strip()
         assert f'| `"{method}"` | {answer} |' in readme
