@@ -9,6 +9,7 @@ from resdec_vllm.core.history.ring import History, Outputs
 from resdec_vllm.core.params import Params
 from resdec_vllm.core.schedule import Schedule
 from resdec_vllm.core.slots import SlotTable
+from resdec_vllm.core.tally import Tally
 
 
 def decoder_of(batch: int, params: Params, history: History) -> Decoder:
@@ -36,13 +37,26 @@ def schedule_of(
 
 
 def step(
-    decoder: Decoder, outputs: Outputs, schedule: Schedule, logits: Tensor | None = None
+    decoder: Decoder,
+    outputs: Outputs,
+    schedule: Schedule,
+    logits: Tensor | None = None,
+    tally: Tally | None = None,
 ) -> Tensor:
     """Record a forward pass, and guide `logits`: a float32 copy of each request's last row."""
     logits = outputs.logits.clone() if logits is None else logits
-    decoder.record(outputs, schedule)
+    decoder.record(outputs, schedule, tally)
     positions = schedule.positions
     if positions.shape != outputs.logit_tokens.shape:
         positions = positions[outputs.logit_tokens]
-    decoder.guide(logits, schedule.slots, positions, schedule.host_slots, outputs)
+    decoder.guide(logits, schedule.slots, positions, schedule.host_slots, outputs, tally)
+    return logits
+
+
+def counted_step(decoder: Decoder, outputs: Outputs, schedule: Schedule, logits: Tensor) -> Tensor:
+    """With the metrics that a server's worker adds."""
+    tally = Tally(schedule.host_slots, logits.device)
+    step(decoder, outputs, schedule, logits, tally)
+    torch.get_device_module(logits.device).synchronize()
+    tally.report([1] * len(logits))
     return logits

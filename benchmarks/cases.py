@@ -20,7 +20,7 @@ class Case:
     params: tuple[Params, ...] = (Params(),)  # dealt out to the requests in turn
     opted_in: int | None = None  # all
     history_width: int | None = None  # the exact history
-    interface: Literal["step", "unfused step", "guide_logits"] = "step"
+    interface: Literal["step", "counted step", "unfused step", "guide_logits"] = "step"
     reordered: bool = False  # a new batch at every step, so that no plan is used twice
 
     def differences(self) -> str:
@@ -43,6 +43,7 @@ class Case:
 
 TARGETS = [Case(1), Case(16), Case(64), Case(256), Case(256, opted_in=1)]
 _VARIATIONS: list[dict[str, Any]] = [
+    {"interface": "counted step"},
     {"reordered": True},
     {"interface": "unfused step"},
     {"interface": "guide_logits"},

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from baseline import OneRequest
-from batches import schedule_of, step
+from batches import counted_step, schedule_of, step
 from cases import Case, verdict
 from models import RandomModel, RecordedModel
 from torch import Tensor
@@ -83,7 +83,7 @@ class _Trial:
         self.window = max(each.window for each in self.params)
         capacity = Capacity(max(SLOTS, case.batch), max(self.window, Params.window))
         self.decoder, self.path = _decoder(
-            model, capacity, case.history_width, case.interface == "step"
+            model, capacity, case.history_width, case.interface in ("step", "counted step")
         )
         for slot in range(case.batch):
             self.decoder.table.admit(slot, self.params[slot] if slot < len(self.params) else None)
@@ -112,7 +112,8 @@ class _Trial:
     ) -> dict[str, Callable[[Tensor], Any]]:
         rows, count = self.rows_of(schedule), len(self.requests)
         pairs = list(zip(self.requests, rows, strict=True))
-        ours = partial(step, self.decoder, outputs, schedule)
+        stepper = counted_step if self.case.interface == "counted step" else step
+        ours = partial(stepper, self.decoder, outputs, schedule)
         if self.case.interface == "guide_logits":
             raw = torch.stack([torch.stack([*r.history, outputs.logits[row]]) for r, row in pairs])
             ours = lambda _: guide_logits(raw, **vars(self.params[0]))  # noqa: E731

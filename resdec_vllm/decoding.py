@@ -39,12 +39,20 @@ class Options(TypedDict, total=False):
 Decoding = MethodName | Options
 
 
-class DecodingError(ValueError):
-    """A request's choice of decoding that cannot be honoured. `field` is the one at fault."""
+Reason = Literal["invalid", "over_limit", "unsupported", "unavailable", "unsafe_arguments"]
 
-    def __init__(self, field: str, problem: str) -> None:
+
+class DecodingError(ValueError):
+    """A request's choice of decoding that cannot be honoured. `field` is the one at fault.
+
+    `method` is the one that was asked for, if the request got as far as naming one.
+    """
+
+    def __init__(
+        self, field: str, problem: str, reason: Reason = "invalid", method: str | None = None
+    ) -> None:
         super().__init__(f"{field} {problem}")
-        self.field = field
+        self.field, self.reason, self.method = field, reason, method
 
 
 def _span(kind: str, low: int, high: int) -> str:
@@ -83,16 +91,22 @@ _CHOICES: dict[str, type[_Choice]] = {
     "grounded": _Grounded,
     "standard": _Standard,
 }
-PARAMS: dict[str, type[AnyParams]] = {each.method: each for each in (Params, GroundedParams)}
+_PARAMS: dict[str, type[AnyParams]] = {each.method: each for each in (Params, GroundedParams)}
+
+
+def method_schemas(max_window: int) -> dict[str, dict[str, Any]]:
+    """The JSON Schema of each method's object."""
+    schemas: dict[str, dict[str, Any]] = {
+        name: choice.model_json_schema() | {"title": f"{choice.__name__.lstrip('_')}Options"}
+        for name, choice in _CHOICES.items()
+    }
+    window = schemas[Params.method]["properties"]["window"]
+    window |= {"maximum": max_window, "description": _span("an integer", MIN_WINDOW, max_window)}
+    return schemas
 
 
 def json_schema(max_window: int) -> dict[str, Any]:
-    objects: list[dict[str, Any]] = [
-        choice.model_json_schema() | {"title": f"{choice.__name__.lstrip('_')}Options"}
-        for choice in _CHOICES.values()
-    ]
-    window = objects[0]["properties"]["window"]
-    window |= {"maximum": max_window, "description": _span("an integer", MIN_WINDOW, max_window)}
+    objects = method_schemas(max_window).values()
     return {
         "title": "Decoding",
         "description": "A decoding method of resdec-vllm. If absent, the server's default.",
@@ -153,12 +167,14 @@ def flatten(value: object, arguments: Mapping[str, object] | None) -> dict[str, 
     return {**arguments, **to_flat(params)}
 
 
+def method_of(params: AnyParams | None) -> str:
+    return "standard" if params is None else params.method
+
+
 def to_flat(params: AnyParams | None) -> dict[str, object]:
     """Every value is written out, so the scheduler and the workers cannot disagree on a default."""
-    if params is None:
-        return {FIELD: "standard"}
-    values = {_FLAT_PREFIX + key: value for key, value in asdict(params).items()}
-    return {FIELD: params.method} | values
+    values = asdict(params) if params else {}
+    return {FIELD: method_of(params)} | {_FLAT_PREFIX + key: each for key, each in values.items()}
 
 
 def _parse(fields: dict[str, object], method_name: str, prefix: str) -> AnyParams | None:
@@ -180,7 +196,7 @@ def _parse(fields: dict[str, object], method_name: str, prefix: str) -> AnyParam
         else:
             accepted = ", ".join(spelled(name).removeprefix(f"{FIELD}.") for name in known)
             problem = f"is not a key; accepted: {accepted}"
-        raise DecodingError(spelled(_name(key)), problem)
+        raise DecodingError(spelled(_name(key)), problem, method=method)
     try:
         choice = _CHOICES[method].model_validate(fields)
     except ValidationError as error:
@@ -188,8 +204,9 @@ def _parse(fields: dict[str, object], method_name: str, prefix: str) -> AnyParam
         raise DecodingError(
             spelled(key),
             f"must be {known[key].description}, got {_echo(fields[key])}",
+            method=method,
         ) from None
-    return PARAMS[method](**choice.model_dump(exclude={"method"})) if method in PARAMS else None
+    return _PARAMS[method](**choice.model_dump(exclude={"method"})) if method in _PARAMS else None
 
 
 def _name(key: object) -> str:

@@ -15,6 +15,8 @@ HISTORY = "RESDEC_HISTORY"
 HISTORY_WIDTH = "RESDEC_HISTORY_WIDTH"
 WINDOW_LIMIT = "RESDEC_MAX_WINDOW"
 FUSION = "RESDEC_FUSION"
+GUARD = "RESDEC_GUARD"
+OPEN_ROUTES = "RESDEC_OPEN_ROUTES"
 MAX_WIDTH = 8192
 
 
@@ -31,6 +33,8 @@ class Settings:
     width: int = MAX_CANDIDATES
     max_window: int = MAX_WINDOW
     fusion: Literal["on", "off"] = "on"
+    guard: Literal["on", "off"] = "off"
+    open_routes: tuple[str, ...] = ("/health",)
 
 
 @cache
@@ -50,6 +54,8 @@ def read_settings(environment: Mapping[str, str]) -> Settings:
     settings = Settings(**values)
     if "width" in values and settings.history != "logits":
         raise SettingsError(HISTORY_WIDTH, 'only the history "logits" has a width')
+    if "open_routes" in values and settings.guard != "on":
+        raise SettingsError(OPEN_ROUTES, f"has no effect unless {GUARD} is on")
     default = settings.default_decoding
     if isinstance(default, Params) and default.window > settings.max_window:
         raise SettingsError(WINDOW_LIMIT, f"is below the default's window of {default.window}")
@@ -68,6 +74,13 @@ def _integer(low: int, high: int, text: str) -> int:
     return int(text)
 
 
+def _routes(text: str) -> tuple[str, ...]:
+    routes = tuple(text.replace(",", " ").split())
+    if not all(route.startswith("/") for route in routes):
+        raise ValueError(f"must be routes such as /health,/metrics, got {json.dumps(text)}")
+    return routes
+
+
 _VARIABLES: dict[str, tuple[str, Callable[[str], Any]]] = {
     DEFAULT_DECODING: ("default_decoding", parse_text),
     HISTORY: ("history", partial(_either, "hidden", "logits")),
@@ -75,4 +88,6 @@ _VARIABLES: dict[str, tuple[str, Callable[[str], Any]]] = {
     # No lower than the default window, so that plain "resdec" works on every server.
     WINDOW_LIMIT: ("max_window", partial(_integer, Params.window, MAX_WINDOW)),
     FUSION: ("fusion", partial(_either, "on", "off")),
+    GUARD: ("guard", partial(_either, "on", "off")),
+    OPEN_ROUTES: ("open_routes", _routes),
 }

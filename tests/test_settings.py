@@ -5,6 +5,7 @@ from resdec_vllm.settings import Settings, SettingsError, read_settings
 
 DEFAULT, HISTORY, WIDTH = "RESDEC_DEFAULT_DECODING", "RESDEC_HISTORY", "RESDEC_HISTORY_WIDTH"
 WINDOW, FUSION = "RESDEC_MAX_WINDOW", "RESDEC_FUSION"
+GUARD, OPEN = "RESDEC_GUARD", "RESDEC_OPEN_ROUTES"
 
 
 @pytest.mark.parametrize(
@@ -13,6 +14,7 @@ WINDOW, FUSION = "RESDEC_MAX_WINDOW", "RESDEC_FUSION"
         ({}, Settings(None, "hidden", 512, 16, "on")),
         ({DEFAULT: "", HISTORY: " ", WIDTH: ""}, Settings()),
         ({DEFAULT: "standard", HISTORY: "hidden"}, Settings()),
+        ({GUARD: "on", OPEN: "/a, /b"}, Settings(guard="on", open_routes=("/a", "/b"))),
         ({DEFAULT: "resdec\r\n"}, Settings(Params())),
         ({DEFAULT: '"resdec"'}, Settings(Params())),
         ({DEFAULT: ' {"window": 4}'}, Settings(Params(window=4))),
@@ -39,6 +41,8 @@ def test_accepted(environment, expected):
         ({WIDTH: "64"}, f'{WIDTH} (--history-width): only the history "logits" has a width'),
         ({WINDOW: "7"}, f"{WINDOW} (--max-window): must be an integer from 8 to 16"),
         ({WINDOW: "8", DEFAULT: '{"window": 9}'}, f"{WINDOW} (--max-window): is below the default"),
+        ({GUARD: "on", OPEN: "metrics"}, f"{OPEN} (--open-routes): must be routes such as"),
+        ({OPEN: "/metrics"}, f"{OPEN} (--open-routes): has no effect unless {GUARD} is on"),
         ({FUSION: "0"}, f'{FUSION} (--fusion): must be "on" or "off"'),
     ],
 )

@@ -49,6 +49,20 @@ def serve(
             help="on (default) compiles the step at start-up; off starts sooner and runs slower.",
         ),
     ] = None,
+    guard: Annotated[
+        str | None,
+        typer.Option(
+            envvar=settings.GUARD,
+            help="on needs an API key on every route, and fetches media only from allowed hosts.",
+        ),
+    ] = None,
+    open_routes: Annotated[
+        str | None,
+        typer.Option(
+            envvar=settings.OPEN_ROUTES,
+            help="With --guard on: routes that need no key, separated by commas (/health).",
+        ),
+    ] = None,
 ) -> None:
     """Run `vllm serve` on 127.0.0.1 with usage reporting off; on the CPU if there is no GPU.
 
@@ -73,6 +87,8 @@ def serve(
         settings.HISTORY_WIDTH: history_width,
         settings.WINDOW_LIMIT: max_window,
         settings.FUSION: fusion,
+        settings.GUARD: guard,
+        settings.OPEN_ROUTES: open_routes,
     }
     environment |= {name: value for name, value in options.items() if value is not None}
     try:

@@ -18,9 +18,12 @@ from resdec_vllm.core.history.ring import History, Outputs
 from resdec_vllm.core.schedule import Schedule
 from resdec_vllm.core.slots import HostIndex, SlotTable
 from resdec_vllm.core.stages import Run, plainly
+from resdec_vllm.core.tally import Tally, note_rows
 
-# From a pass's pool keys and places, to its token ids and their guided logits.
-GuidePools = Callable[[Tensor, Tensor, plan.Size, Outputs], tuple[Tensor, Tensor]]
+# A pass's token ids, their guided logits and, for ResDec, the length of each row's window.
+Guided = tuple[Tensor, ...]
+# From a pass's pool keys and places.
+GuidePools = Callable[[Tensor, Tensor, plan.Size, Outputs], Guided]
 
 
 class Decoder:
@@ -71,8 +74,10 @@ class Decoder:
         all_rows = len(self.table) * self.history.rows_per_request
         return min(all_rows, plan.rows_per_pass(size.candidates, self.rows_per_pass))
 
-    def record(self, outputs: Outputs, schedule: Schedule) -> None:
+    def record(self, outputs: Outputs, schedule: Schedule, tally: Tally | None = None) -> None:
         """Keep each opted-in request's newest positions."""
+        if tally:
+            tally.start()
         table, history = self.table, self.history
         slots, starts, positions, _, host_slots, lengths, prompts, _ = schedule
         # Most steps have the batch of the one before.
@@ -89,6 +94,8 @@ class Decoder:
             else:
                 tokens, cells = self.run(ring.claim, picks, slots, starts, positions, history.tags)
                 history.store(cells, outputs, tokens, in_prompt, self.run)
+            if tally:
+                tally.lap(grounded)
 
     def guide(
         self,
@@ -97,11 +104,14 @@ class Decoder:
         positions: Tensor,
         host_slots: HostIndex,
         outputs: Outputs,
+        tally: Tally | None = None,
     ) -> None:
         """Guide the opted-in rows of float32 `logits` in place, once `outputs` are recorded.
 
         `slots` and `positions` have an entry for each row, `host_slots` for each request.
         """
+        if tally:
+            tally.start()
         run, drafts = self.run, logits.shape[0] - len(host_slots)
         rows_each = self.history.rows_per_request if drafts else 1
         batch = self.table.version, host_slots.tobytes(), rows_each, self.rows_per_pass
@@ -116,12 +126,15 @@ class Decoder:
             source, picked = (logits[span], None) if as_view else (logits, rows)
             keys = pool.top_keys(source, picked, size.candidates, run)
             places = run(places_of, rows, slots, positions)
-            ids, guided = (self.replay or self.guide_pools)(keys, places, size, outputs)
+            ids, guided, *windows = (self.replay or self.guide_pools)(keys, places, size, outputs)
             run(keep_only, source, picked, ids, guided)
+            if tally:
+                tally.add(run(note_rows, places, ids, guided, windows[0] if windows else None))
+                tally.lap(size.grounded)
 
     def guide_pools(
         self, keys: Tensor, places: Tensor, size: plan.Size, outputs: Outputs
-    ) -> tuple[Tensor, Tensor]:
+    ) -> Guided:
         """The part of a pass that no longer needs whole rows of logits."""
         run, history = self.run, self.history
         if size.grounded:
@@ -137,7 +150,7 @@ class Decoder:
             self._shifts_lone_tokens,
         )
         raw = history.read(cells, wanted, needed, outputs, run)
-        return ids, run(step.guide_pool, current, raw, recorded, params)
+        return ids, *run(step.guide_pool, current, raw, recorded, params)
 
 
 def places_of(rows: Tensor, slots: Tensor, positions: Tensor) -> Tensor:

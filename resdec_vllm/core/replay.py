@@ -35,7 +35,8 @@ def take_step(
     ids, current = unpack(top_keys(rows, None, params.candidates))
     raw = look_up(ids).float()
     table = raw.new_tensor([params.as_row()])
-    return Step(ids, current, raw, recorded, table, guide_pool(current, raw, recorded, table))
+    guided, _ = guide_pool(current, raw, recorded, table)
+    return Step(ids, current, raw, recorded, table, guided)
 
 
 @torch.no_grad()

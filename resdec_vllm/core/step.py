@@ -34,8 +34,10 @@ class Weighing(NamedTuple):
     gap: Tensor  # [rows, tokens], `residual - raw[t]`
 
 
-def guide_pool(current: Tensor, raw: Tensor, recorded: Tensor, table: Tensor) -> Tensor:
-    """The guided logits of each row's best tokens, [rows, tokens].
+def guide_pool(
+    current: Tensor, raw: Tensor, recorded: Tensor, table: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The guided logits of each row's best tokens, and how many past positions went into them.
 
     current:  [rows, tokens], best first. A row's pool is the first `candidates` finite ones.
     raw:      [rows, positions, tokens], the model's own logits, ending at the current position.
@@ -44,12 +46,12 @@ def guide_pool(current: Tensor, raw: Tensor, recorded: Tensor, table: Tensor) ->
     """
     params = RowParams.from_table(table)
     members = memberships(current, params)
-    guided = current
-    if raw.shape[1] > 1:
-        shifted = current + params.alpha * _weigh(raw, recorded, members.pool, params.window).gap
-        # Not finite for a pool of one, for a row with no history, and on overflow: no shift.
-        guided = shifted.where(shifted.isfinite(), current)
-    return members.cut(guided)
+    if raw.shape[1] == 1:
+        return members.cut(current), current.new_zeros(len(current), dtype=torch.int64)
+    weighing = _weigh(raw, recorded, members.pool, params.window)
+    shifted = current + params.alpha * weighing.gap
+    # Not finite for a pool of one, for a row with no history, and on overflow: no shift.
+    return members.cut(shifted.where(shifted.isfinite(), current)), weighing.delta.sum(dim=1)
 
 
 def has_a_choice(current: Tensor, table: Tensor) -> Tensor:

@@ -9,25 +9,29 @@ XARGS = "vllm_xargs"
 MAX_DEPTH = 64
 
 
+def _unsafe(field: str, problem: str) -> DecodingError:
+    return DecodingError(field, problem, "unsafe_arguments")
+
+
 def require_sendable(arguments: Any, name: str) -> None:
     if arguments is None:
         return
     if not isinstance(arguments, dict):
-        raise DecodingError(name, "must be an object")
+        raise _unsafe(name, "must be an object")
     for key in "kv_transfer_params", "ec_transfer_params":
         if not isinstance(arguments.get(key), dict | None):
-            raise DecodingError(f"{name}.{key}", "must be an object")
+            raise _unsafe(f"{name}.{key}", "must be an object")
 
     pending: list[tuple[object, int]] = [(arguments, 1)]
     while pending:
         value, depth = pending.pop()
         if isinstance(value, dict | list | tuple):
             if depth > MAX_DEPTH:
-                raise DecodingError(name, f"is nested more than {MAX_DEPTH} deep")
+                raise _unsafe(name, f"is nested more than {MAX_DEPTH} deep")
             inner = [*value, *value.values()] if isinstance(value, dict) else value
             pending += ((each, depth + 1) for each in inner)
         elif isinstance(value, str):
             try:
                 value.encode()
             except UnicodeEncodeError:
-                raise DecodingError(name, "holds a lone surrogate, which is not text") from None
+                raise _unsafe(name, "holds a lone surrogate, which is not text") from None

@@ -24,25 +24,11 @@ class Hook:
     wrapper: Callable[..., Any]
 
     def install(self) -> None:
-        """Takes effect once vLLM imports the module.
-
-        Importing it here would load worker code in the API process, and upset the order of
-        imports that vLLM's CPU worker relies on.
-        """
-        try:
-            found = find_spec(self.module) is not None
-        except ModuleNotFoundError:
-            found = False
-        if not found:
-            raise unexpected(self.module, "is missing")
-        wrapt.register_post_import_hook(self._wrap, self.module)
+        _once_imported(self.module, self._wrap)
 
     def _wrap(self, module: ModuleType) -> None:
         where = f"{self.module}.{self.target}"
-        try:
-            original = attrgetter(self.target)(module)
-        except AttributeError:
-            raise unexpected(where, "is missing") from None
+        original = _find(module, self.target)
         parameters = tuple(inspect.signature(original).parameters)
         if parameters[: len(self.leading_parameters)] != self.leading_parameters:
             raise unexpected(where, f"takes {parameters}, not {self.leading_parameters}")
@@ -53,6 +39,41 @@ class Hook:
 
         owner, _, name = self.target.rpartition(".")
         setattr(attrgetter(owner)(module) if owner else module, name, wrapped)
+
+
+@dataclass(frozen=True)
+class Addition:
+    """`module.owner` gains a method."""
+
+    module: str
+    owner: str
+    name: str
+    method: Callable[..., Any]
+
+    def install(self) -> None:
+        _once_imported(
+            self.module, lambda module: setattr(_find(module, self.owner), self.name, self.method)
+        )
+
+
+def _once_imported(module: str, change: Callable[[ModuleType], None]) -> None:
+    """Importing it here would load worker code in the API process, and upset the order of
+    imports that vLLM's CPU worker relies on.
+    """
+    try:
+        found = find_spec(module) is not None
+    except ModuleNotFoundError:
+        found = False
+    if not found:
+        raise unexpected(module, "is missing")
+    wrapt.register_post_import_hook(change, module)
+
+
+def _find(module: ModuleType, path: str) -> Any:
+    try:
+        return attrgetter(path)(module)
+    except AttributeError:
+        raise unexpected(f"{module.__name__}.{path}", "is missing") from None
 
 
 def require_fields(dataclass_type: type, names: Iterable[str]) -> None:

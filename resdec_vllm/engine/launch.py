@@ -1,5 +1,6 @@
 """vLLM's own command line, with our defaults: `python -m resdec_vllm.engine.launch serve ...`."""
 
+import os
 from argparse import ArgumentParser
 from collections.abc import Callable
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from resdec_vllm.engine.cpu import activation
 from resdec_vllm.engine.hooks import Hook
 
-_DEFAULTS = {"host": "127.0.0.1"}
+_DEFAULTS = {"host": os.environ.get("RESDEC_HOST") or "127.0.0.1"}
 _CPU_DEFAULTS = {
     "dtype": "float32",
     "enforce_eager": True,

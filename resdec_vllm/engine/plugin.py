@@ -12,12 +12,16 @@ from resdec_vllm.engine.version import require_supported_vllm
 def register() -> None:
     """The general plugin, which vLLM runs in each of its processes."""
     require_supported_vllm()
-    from resdec_vllm.engine import frontend, routes, runner, scheduler
+    from resdec_vllm.engine import frontend, guard, routes, runner, scheduler
+    from resdec_vllm.engine.monitoring import answers, gauges, reports
     from resdec_vllm.settings import current_settings
 
-    current_settings()  # A bad setting stops the server before it loads a model.
-    for hook in (*routes.HOOKS, *frontend.HOOKS, *scheduler.HOOKS, *runner.HOOKS):
-        hook.install()
+    settings = current_settings()  # A bad setting stops the server before it loads a model.
+    for part in routes, frontend, scheduler, runner, answers, reports, gauges:
+        for hook in part.HOOKS:
+            hook.install()
+    if settings.guard == "on":
+        guard.install()
 
 
 def __getattr__(name: str) -> type:

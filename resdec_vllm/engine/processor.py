@@ -1,6 +1,7 @@
 """The logits processor: vLLM's slots and batches, translated for the core's decoder."""
 
 from collections.abc import Mapping, Sequence
+from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
@@ -16,6 +17,7 @@ from resdec_vllm.core.history.ring import Outputs
 from resdec_vllm.core.params import GroundedParams, Params
 from resdec_vllm.core.schedule import Schedule
 from resdec_vllm.core.slots import SlotTable
+from resdec_vllm.core.tally import Tally
 from resdec_vllm.decoding import parse_flat
 from resdec_vllm.engine.evidence_cache import Orders
 from resdec_vllm.engine.hooks import require_fields
@@ -36,6 +38,8 @@ _SCHEDULE_FIELDS = (
     "is_prefilling_np",
     "num_computed_tokens_np",
 )
+# A prime, so that answers of a round length are not always timed at the same token.
+_STEPS_PER_TIMING = 13
 
 
 def _schedule_of(batch: Any) -> Schedule:
@@ -52,9 +56,11 @@ class ResDecProcessor(LogitsProcessor):
         self._config = vllm_config
         self._vocab: int = req_states.vocab_size
         self._table = SlotTable(req_states.max_num_reqs, req_states.device)
-        self._decoder: Decoder | None = None
+        self.decoder: Decoder | None = None
         self._ballast: Tensor | None = None
         self._outputs: Outputs | None = None
+        self._tally: Tally | None = None
+        self._steps = count()
         # By slot, from a step's start until its forward pass is done.
         self._awaiting_prompt: dict[int, GroundedParams] = {}
         self._begins: list[Arrival] = []
@@ -62,15 +68,15 @@ class ResDecProcessor(LogitsProcessor):
 
     def attach(self, model: Any, hidden_states: Tensor) -> None:
         """Build the decoder, and reserve all the memory that ResDec will use."""
-        if self._decoder is None:
+        if self.decoder is None:
             from resdec_vllm.engine.start_up import start_decoder
 
-            self._decoder, self._ballast = start_decoder(
+            self.decoder, self._ballast = start_decoder(
                 self._config, self._table, model, hidden_states, self._vocab
             )
 
     def detach(self) -> None:
-        self._decoder = self._ballast = None
+        self.decoder = self._ballast = None
 
     def add_request(self, req_idx: int, sampling_params: "SamplingParams") -> bool:
         # Cannot raise: the front end and the scheduler have both parsed these arguments.
@@ -99,9 +105,9 @@ class ResDecProcessor(LogitsProcessor):
                 self._begins.append(Arrival(slot, positions, row, new.prefill_token_ids))
 
     def gather_evidence(self, hidden_states: Tensor, batch: Any) -> None:
-        assert self._decoder is not None
+        assert self.decoder is not None
         self._ballast = None
-        if (grounder := self._decoder.grounder) is None or not batch.has_prefill:
+        if (grounder := self.decoder.grounder) is None or not batch.has_prefill:
             return
         for arrival in self._begins:
             grounder.begin(arrival)
@@ -114,16 +120,23 @@ class ResDecProcessor(LogitsProcessor):
         return self._table.any_opted_in(batch.idx_mapping_np)
 
     def record(self, hidden_states: Tensor, logits: Tensor, batch: Any) -> None:
-        assert self._decoder is not None
+        assert self.decoder is not None
         self._outputs = Outputs(hidden_states, logits, batch.logits_indices)
-        self._decoder.record(self._outputs, _schedule_of(batch))
+        timed = next(self._steps) % _STEPS_PER_TIMING == 0
+        self._tally = Tally(batch.idx_mapping_np, logits.device, timed)
+        self.decoder.record(self._outputs, _schedule_of(batch), self._tally)
 
     def apply(self, logits: Tensor, ctx: LogitsContext) -> Tensor:
-        if self._decoder is not None and self._outputs is not None:
+        if self.decoder is not None and self._outputs is not None:
             slots, host_slots = ctx.expanded_idx_mapping, ctx.idx_mapping_np
-            self._decoder.guide(logits, slots, ctx.pos, host_slots, self._outputs)
+            self.decoder.guide(logits, slots, ctx.pos, host_slots, self._outputs, self._tally)
         return logits
 
     def end_step(self) -> None:
         # vLLM counts on these being free during the next forward pass.
         self._outputs = None
+
+    def take_tally(self) -> Tally | None:
+        """The last step's, if any of its requests had opted in."""
+        tally, self._tally = self._tally, None
+        return tally

@@ -8,7 +8,8 @@ from vllm import envs
 from vllm.exceptions import VLLMValidationError
 
 from resdec_vllm.core.params import AnyParams, GroundedParams, Params
-from resdec_vllm.decoding import FIELD, DecodingError
+from resdec_vllm.decoding import FIELD, DecodingError, Reason
+from resdec_vllm.metrics import metrics
 from resdec_vllm.settings import WINDOW_LIMIT, current_settings
 
 if TYPE_CHECKING:
@@ -18,6 +19,8 @@ PLUGIN_NAME = "resdec"
 
 
 def bad_request(error: DecodingError) -> Exception:
+    """Every rejection passes here once."""
+    metrics().count_rejection(error)
     translated: Exception = VLLMValidationError(str(error), parameter=error.field)
     return translated
 
@@ -30,21 +33,29 @@ def as_bad_request() -> Iterator[None]:
         raise bad_request(error) from None
 
 
-def refusal(params: AnyParams, when: str) -> DecodingError:
-    return DecodingError(FIELD, f'cannot be "{params.method}" {when}')
+def refusal(params: AnyParams, when: str, reason: Reason = "unsupported") -> DecodingError:
+    return DecodingError(FIELD, f'cannot be "{params.method}" {when}', reason, params.method)
 
 
 def require_available(params: AnyParams, config: "VllmConfig | None") -> None:
-    reason = why_unavailable(config)
-    if isinstance(params, GroundedParams) and config is not None:
-        reason = reason or why_not_grounded(config)
-    if reason:
-        raise refusal(params, f"on this server: {reason}")
+    if why := why_refused(params.method, config):
+        raise refusal(params, f"on this server: {why}", "unavailable")
     if isinstance(params, Params) and params.window > (limit := current_settings().max_window):
         raise DecodingError(
             f"{FIELD}.window",
             f"must be at most {limit} on this server ({WINDOW_LIMIT}), got {params.window}",
+            "over_limit",
+            params.method,
         )
+
+
+def why_refused(method: str, config: "VllmConfig | None") -> str | None:
+    if method == "standard":
+        return None
+    why = why_unavailable(config)
+    if method == GroundedParams.method and config is not None:
+        return why or why_not_grounded(config)
+    return why
 
 
 def why_unavailable(config: "VllmConfig | None") -> str | None:
@@ -71,6 +82,8 @@ def _why_not_with(config: "VllmConfig") -> str | None:
     known_runner = platform.is_cuda_alike() or platform.is_xpu() or platform.is_cpu()
     if not known_runner or platform.uses_standalone_cpu_model_runner():
         return "this platform does not sample through vLLM's GPU model runner"
+    if config.model_config.runner_type == "pooling":
+        return "a pooling model generates no tokens"
     if config.model_config.is_diffusion:
         return "diffusion models replace the sampler"
     if config.parallel_config.enable_batch_sharded_sampling:

@@ -9,6 +9,7 @@ from fastapi.responses import JSONResponse
 from vllm.exceptions import VLLMValidationError
 
 from resdec_vllm.decoding import FIELD, DecodingError, flatten, json_schema
+from resdec_vllm.engine import capabilities, guard
 from resdec_vllm.engine.extra_args import XARGS
 from resdec_vllm.engine.hooks import Hook
 from resdec_vllm.engine.log import logger
@@ -58,7 +59,7 @@ def _adopt(body: dict[str, Any], route: str) -> None:
             raise DecodingError(f"sampling_params.{FIELD}", "belongs in sampling_params.extra_args")
     xargs = body.get(XARGS)
     if not isinstance(xargs, dict | None):
-        raise DecodingError(XARGS, "must be an object")
+        raise DecodingError(XARGS, "must be an object", "unsafe_arguments")
     flat = flatten(body.pop(FIELD, None), xargs)
     if flat is None:
         return
@@ -67,7 +68,8 @@ def _adopt(body: dict[str, Any], route: str) -> None:
     elif flat[FIELD] != "standard" or (
         route in _DEFAULT_ONLY_ROUTES and current_settings().default_decoding
     ):
-        raise DecodingError(FIELD, f"is not supported on this route; use {_CHAT_ROUTE}")
+        problem = f"is not supported on this route; use {_CHAT_ROUTE}"
+        raise DecodingError(FIELD, problem, "unsupported", str(flat[FIELD]))
 
 
 async def _refuse(request: Request, error: DecodingError) -> Response:
@@ -94,7 +96,10 @@ def _describe_field(schema: dict[str, Any]) -> dict[str, Any]:
 def _register_routes(original: Callable[..., None], args: Any, app: FastAPI, *rest: Any) -> None:
     app.router.dependencies.append(Depends(_read_decoding))
     app.exception_handler(DecodingError)(_refuse)
+    if current_settings().guard == "on":
+        guard.cover_routes(args, app)
     original(args, app, *rest)
+    app.include_router(capabilities.router)
     generate_schema = app.openapi
     app.openapi = lambda: _describe_field(generate_schema())  # type: ignore[method-assign]
     if default := current_settings().default_decoding:

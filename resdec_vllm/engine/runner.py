@@ -5,10 +5,9 @@ from typing import Any
 
 from torch import Tensor
 
-from resdec_vllm.core.params import GroundedParams
 from resdec_vllm.engine.hooks import Hook, unexpected
 from resdec_vllm.engine.log import logger, speaks_for_engine
-from resdec_vllm.engine.refusals import why_not_grounded, why_unavailable
+from resdec_vllm.engine.refusals import why_refused, why_unavailable
 from resdec_vllm.settings import DEFAULT_DECODING, SettingsError, current_settings
 
 
@@ -36,11 +35,9 @@ def _set_up(runner: Any, hidden_states: Tensor) -> Any:
         # Last, or a --logits-processors mask could remove every token that ResDec keeps.
         runner.sampler.logits_processors.remove(processor)
         runner.sampler.logits_processors.append(processor)
-    if isinstance(default, GroundedParams) and (reason := why_not_grounded(runner.vllm_config)):
-        raise SettingsError(DEFAULT_DECODING, f"grounded is not available: {reason}")
+    if default and (reason := why_refused(default.method, runner.vllm_config)):
+        raise SettingsError(DEFAULT_DECODING, f"{default.method} is not available: {reason}")
     if reason := why_unavailable(runner.vllm_config):
-        if default is not None:
-            raise SettingsError(DEFAULT_DECODING, f"ResDec is not available: {reason}")
         if speaks_for_engine():
             logger.warning("ResDec is not available: %s.", reason)
     elif processor is None:

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.support import checkpoints
+from tests.support import checkpoints, vision
+from tests.support.server import GUARDED
 from tests.support.tiny import CRAMPED, SPECULATION, serving
 
 NO_REPEATS = "vllm.model_executor.models.ming_v3_asr_logits_processor:NoRepeatNGramLogitsProcessor"
@@ -25,6 +26,16 @@ def roomy(tmp_path_factory):
 def cramped(tmp_path_factory):
     flags = (*CRAMPED, "--enable-prompt-tokens-details", "--enable-logging-iteration-details")
     with serving(checkpoints.granite, tmp_path_factory.mktemp("cramped"), *flags) as server:
+        yield server
+
+
+@pytest.fixture(scope="package")
+def seeing(tmp_path_factory):
+    """LLaVA, grounded by default and guarded. Its tests are in the group "grounded"."""
+    flags = *CRAMPED, *SPECULATION, "--enable-prompt-tokens-details"
+    flags += "--logprobs-mode", "processed_logprobs", "--enable-scale-out"
+    environment = GUARDED | {"RESDEC_DEFAULT_DECODING": "grounded", "VLLM_SERVER_DEV_MODE": "1"}
+    with serving(vision.llava, tmp_path_factory.mktemp("seeing"), *flags, **environment) as server:
         yield server
 
 

@@ -16,6 +16,6 @@ def test_a_boundary_inside_the_window(cramped, last_chunk):
 
 def test_chunks_that_share_steps_with_other_requests_tokens(cramped):
     already_logged = len(cramped.log)
-    cramped.assert_exact(mixed_requests([7, 50, 39, 21, 44, 25]))
+    cramped.assert_counted(mixed_requests([7, 50, 39, 21, 44, 25]))
     shared = r"[1-9] context requests, \d+ context tokens, [1-9] generation requests"
     assert re.search(shared, cramped.log[already_logged:])

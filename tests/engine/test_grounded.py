@@ -8,11 +8,8 @@ from tests.support.server import CLIENT
 from tests.support.tiny import (
     BLOCK_SIZE,
     CHAT,
-    CRAMPED,
     GREEDY,
     NAME,
-    SPECULATION,
-    serving,
     tokens_of,
 )
 from tests.support.vision import encoded, messages_of, noise
@@ -24,15 +21,9 @@ STRONG = {"method": "grounded", "alpha": 1, "beta": 0.01, "novelty": 0.5}
 TEXT = "QWERTY" * 7
 
 
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    flags = *CRAMPED, *SPECULATION, "--enable-prompt-tokens-details"
-    flags += "--logprobs-mode", "processed_logprobs"
-    environment = {"RESDEC_DEFAULT_DECODING": "grounded", "VLLM_SERVER_DEV_MODE": "1"}
-    with serving(
-        vision.llava, tmp_path_factory.mktemp("grounded"), *flags, **environment
-    ) as started:
-        yield started
+@pytest.fixture
+def server(seeing):
+    return seeing
 
 
 def body(question, decoding=STRONG, max_tokens=16, **fields):

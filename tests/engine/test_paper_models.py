@@ -5,7 +5,9 @@ import json
 import pytest
 
 from tests.support import vision
+from tests.support.images import asking_about, image_host
 from tests.support.oracle import is_changed, log_probabilities
+from tests.support.server import GUARDED
 from tests.support.tiny import CHAT, CHUNK, GREEDY, STRONG, UNFUSED, serving, tokens_of
 from tests.support.vision import messages_of, noise, prompt_and_logits
 
@@ -19,6 +21,15 @@ QUESTIONS = [
 VIDEO = {"text": "?", "frames": [noise(seed, side=84) for seed in range(6)]}
 
 
+def assert_what_is_fetched(server, guarded):
+    """Unguarded, vLLM fetches from any host when none is named, and follows redirects."""
+    with image_host() as (port, asked):
+        urls = f"127.0.0.1:{port}/image", f"localhost:{port}/image", f"127.0.0.1:{port}/moved"
+        answered = [server.post(CHAT, asking_about(f"http://{url}")).is_success for url in urls]
+    assert answered == [True, not guarded, not guarded]
+    assert asked.count("/image") == sum(answered)
+
+
 @pytest.mark.parametrize(
     ("checkpoint", "questions"),
     [(vision.llava, QUESTIONS), (vision.qwen, [*QUESTIONS, VIDEO, VIDEO | QUESTIONS[1]])],
@@ -28,7 +39,9 @@ def test_every_token(checkpoint, questions, tmp_path):
     video = json.dumps({"video": {"fps": vision.FPS}})
     flags = "--max-num-batched-tokens", CHUNK, "--media-io-kwargs", video
     # test_grounded.py runs LLaVA with the fused step.
-    environment = UNFUSED if checkpoint is vision.llava else {}
+    environment = UNFUSED | GUARDED if checkpoint is vision.llava else {}
+    if environment:
+        flags += "--allowed-media-domains", "127.0.0.1"
     with serving(checkpoint, tmp_path, *flags, **environment) as server:
         assert "512, linear head" in server.log
         for decoding in STRONG, "resdec":
@@ -55,3 +68,4 @@ def test_every_token(checkpoint, questions, tmp_path):
             assert changed == [False] + [True] * (len(questions) - 1)
         assert server.metric("vllm:prefix_cache_hits_total") > 0
         assert server.metric("vllm:mm_cache_hits_total") > 0
+        assert_what_is_fetched(server, guarded=bool(environment))

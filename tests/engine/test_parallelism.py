@@ -14,12 +14,19 @@ from tests.support.tiny import (
 )
 
 
+def assert_history_is_told_once(server, drafts=0):
+    """Four slots of 17 positions, each 64 floats and a tag."""
+    assert server.metric("resdec_history_bytes") == 4 * (17 + drafts) * (64 * 4 + 8)
+    assert server.metric("resdec_build_info") == 1
+
+
 def test_tensor_parallel_with_speculation(tmp_path):
     with serving(checkpoints.gemma, tmp_path, "--tensor-parallel-size", 2, *SPECULATION) as server:
         # Deep enough to overflow the stack as the engine sends it to its workers.
         deep = {"kv_transfer_params": {"x": json.loads("[" * 600 + "]" * 600)}}
         assert server.post(COMPLETIONS, mixed_requests()[0] | deep).status_code == 400
-        server.assert_exact(mixed_requests(distinct=6))
+        server.assert_counted(mixed_requests(distinct=6), surplus=4 * 4)
+        assert_history_is_told_once(server, drafts=3)
         assert "Worker_TP1" in server.log
         assert server.log.count("sharded linear head") == server.log.count(", fused step") == 1
         assert server.metric("vllm:spec_decode_num_accepted_tokens_total") > 0
@@ -29,14 +36,17 @@ def test_pipeline_parallel_with_chunking_and_preemption(tmp_path):
     with serving(
         checkpoints.granite, tmp_path, "--pipeline-parallel-size", 2, *CRAMPED, **UNFUSED
     ) as server:
-        server.assert_exact(mixed_requests(CROWD, max_tokens=50))
+        server.assert_counted(mixed_requests(CROWD, max_tokens=50))
+        assert_history_is_told_once(server)
         [line] = [line for line in server.log.splitlines() if "ResDec is active" in line]
         assert "Worker_PP1" in line
         assert server.metric("vllm:num_preemptions_total") > 0
 
 
-def test_data_parallel(tmp_path):
+def test_data_parallel_with_two_api_servers(tmp_path):
     with serving(checkpoints.gemma, tmp_path, "--data-parallel-size", 2, **UNFUSED) as server:
-        server.assert_exact(mixed_requests() * 2)
+        server.assert_counted(mixed_requests() * 2)
+        assert_history_is_told_once(server)
+        assert "ApiServer_1" in server.log
         for engine in "01":
             assert server.metric("vllm:generation_tokens_total", engine=engine) > 0

@@ -7,7 +7,7 @@ PREEMPTIONS = "vllm:num_preemptions_total"
 
 def test_a_mixed_batch_that_outgrows_the_cache(cramped):
     preemptions = cramped.counting(PREEMPTIONS)
-    cramped.assert_exact(mixed_requests(CROWD, max_tokens=60))
+    cramped.assert_counted(mixed_requests(CROWD, max_tokens=60))
     assert preemptions() > 0
 
 

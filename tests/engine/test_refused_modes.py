@@ -6,6 +6,7 @@ import pytest
 
 from tests.support import checkpoints
 from tests.support.routes import ROUTES, TOKEN_ROUTE, expected, request_for, text_from
+from tests.support.server import CLIENT
 from tests.support.tiny import CHAT, COMPLETIONS, DRAFTS, serving
 
 FLAT = {"vllm_xargs": {"decoding": "resdec"}}
@@ -33,6 +34,14 @@ def test_only_requests_that_opt_in_are_refused(flags, environment, reason, tmp_p
         tokens = {"token_ids": [9], "sampling_params": {"extra_args": FLAT["vllm_xargs"]}}
         assert server.post(TOKEN_ROUTE, tokens | {"stream": True}).status_code == 400
         assert text_from(server, CHAT) == expected(server.model, None)
+        rejected = {"method": "resdec", "reason": "unavailable"}
+        assert server.metric("resdec_requests_rejected_total", **rejected) == 2 * len(ROUTES) + 1
+        assert (
+            server.metric("resdec_method_available") == server.metric("resdec_requests_total") == 1
+        )
+        methods = CLIENT.get(server.url + "/v1/decoding").json()["methods"]
+        assert [each["available"] for each in methods.values()] == [False, False, True]
+        assert reason in methods["resdec"]["reason"]
         assert server.log.count("ResDec is not available") == 1
         assert ("Batch-sharded sampling enabled" in server.log) is ("-tp" in flags)
 

@@ -24,8 +24,8 @@ def test_accepted_and_rejected_drafts_of_guided_requests(speculating):
     drafted, accepted = speculating.counting(DRAFTED), speculating.counting(ACCEPTED)
     prompts = [random_prompt(20, seed, distinct=6) for seed in range(2)]
     decodings = ["resdec", STRONG]
-    speculating.assert_exact(list(map(completion, prompts, decodings, [40, 40])))
-    assert 0 < accepted() < drafted()
+    speculating.assert_counted(list(map(completion, prompts, decodings, [40, 40])), surplus=2 * 4)
+    assert 0 < accepted() < drafted() - 2 * 4
 
 
 def test_with_chunking_and_preemption_in_a_mixed_batch(speculating):

@@ -25,6 +25,10 @@ def test_no_compiler_and_a_shorter_history(tmp_path):
             refusal = server.post(COMPLETIONS, too_long | {"stream": stream})
             assert refusal.status_code == 400
             assert "decoding.window must be at most 8" in refusal.text
+        rejected = server.metric("resdec_requests_rejected_total", reason="over_limit")
+        assert (rejected, server.metric("resdec_step_fused")) == (2, 0)
+        described = CLIENT.get(server.url + "/v1/decoding").json()["methods"]["resdec"]
+        assert described["parameters"]["window"]["maximum"] == 8
         server.assert_exact([fitting, *others])
         schema = CLIENT.get(server.url + "/openapi.json").json()["components"]["schemas"]
         _, options, *_ = schema["CompletionRequest"]["properties"]["decoding"]["anyOf"]

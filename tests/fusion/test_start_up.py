@@ -40,7 +40,8 @@ def broken(monkeypatch):
 
 
 def wrong_for_one_row(*given):
-    return step_module.guide_pool(*given) + (len(given[0]) == 1)
+    guided, windows = step_module.guide_pool(*given)
+    return guided + (len(guided) == 1), windows
 
 
 @pytest.mark.parametrize(

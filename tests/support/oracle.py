@@ -32,6 +32,16 @@ def is_changed(logits, answer, decoding):
     return answer != greedy_tokens(logits, len(answer), None)
 
 
+def steps_of(logits, answer, decoding):
+    """For each token of a greedy answer: whether ResDec changed it, and its window's bounds."""
+    ends = range(len(logits) - len(answer) + 1, len(logits) + 1)
+    params = params_of(decoding)
+    return [
+        (token != logits[end - 1].argmax().item(), *reference.window_bounds(logits[:end], **params))
+        for end, token in zip(ends, answer, strict=True)
+    ]
+
+
 def log_probabilities(logits, answer, decoding, **sampler):
     rows = expected_rows(logits, len(answer), decoding)
     return [float(_distribution(row, **sampler)[t]) for t, row in zip(answer, rows, strict=True)]

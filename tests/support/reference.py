@@ -10,7 +10,20 @@ def jsd(p, q):
     return sum(float((torch.xlogy(x, x) - torch.xlogy(x, m)).sum()) for x in (p, q)) / 2
 
 
-def outcomes(raw, current=None, *, alpha=0.5, beta=0.1, window=8, candidates=128, width=None):
+def outcomes(raw, current=None, **params):
+    return [row for row, _ in outcomes_and_windows(raw, current, **params)]
+
+
+def window_bounds(raw, current=None, **params):
+    """The fewest and the most past positions that went into a row. A lone token needs none."""
+    pairs = outcomes_and_windows(raw, current, **params)
+    lengths = [length * (int(row.isfinite().sum()) > 1) for row, length in pairs]
+    return min(lengths), max(lengths)
+
+
+def outcomes_and_windows(
+    raw, current=None, *, alpha=0.5, beta=0.1, window=8, candidates=128, width=None
+):
     """The guided row for `raw` [T, V], then the rows of valleys too close for float32 to call.
 
     With `width`, past rows are what the compact history keeps of them.
@@ -25,13 +38,13 @@ def outcomes(raw, current=None, *, alpha=0.5, beta=0.1, window=8, candidates=128
     if len(pool) == 0:
         row = torch.full_like(current, -math.inf)
         row[best] = current[best]
-        return [row]
+        return [(row, 0)]
 
     history = []
     for past in raw[:-1, pool]:
         history = [*history, past] if past.isfinite().all() else []
 
-    shifts = [torch.zeros(len(pool), dtype=torch.float64)]
+    shifts = [(torch.zeros(len(pool), dtype=torch.float64), 0)]
     if history and len(pool) > 1:
         p = [past.softmax(0) for past in history]
         curve = [jsd(p[i], p[i + 1]) for i in range(len(p) - 1)] or [0.0]
@@ -42,14 +55,14 @@ def outcomes(raw, current=None, *, alpha=0.5, beta=0.1, window=8, candidates=128
             delta = history[valley:]
             confidence = [-past.log_softmax(0).mean() for past in delta]
             residual = sum(c * past for c, past in zip(confidence, delta, strict=True))
-            shifts.append(alpha * (residual / sum(confidence) - raw[-1, pool]))
+            shifts.append((alpha * (residual / sum(confidence) - raw[-1, pool]), len(delta)))
 
     keep = current[pool] - current[pool].max() >= (math.log(beta) if beta else -math.inf)
     rows = []
-    for shift in shifts:
+    for shift, length in shifts:
         row = torch.full_like(current, -math.inf)
         row[pool[keep]] = (current[pool] + shift)[keep]
-        rows.append(row)
+        rows.append((row, length))
     return rows
 
 

@@ -18,9 +18,16 @@ from prometheus_client.parser import text_string_to_metric_families
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
 START_SECONDS = 900  # may include a download
+API_KEY = "key-of-the-tests"
+GUARDED = {"RESDEC_GUARD": "on", "VLLM_API_KEY": API_KEY}
 # No connection is ever idle, or the pool could close one that another thread has just been given.
 CLIENT = httpx.Client(
-    timeout=600, headers={"Content-Type": "application/json", "Connection": "close"}
+    timeout=600,
+    headers={
+        "Content-Type": "application/json",
+        "Connection": "close",
+        "Authorization": f"Bearer {API_KEY}",
+    },
 )
 
 
@@ -43,6 +50,23 @@ def output_of(folder, *command, **environment):
     done = run_in(folder, *command, **environment)
     assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
     return done.stdout
+
+
+def total(samples, name, **labels):
+    return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_for(condition, seconds=60, pause=0.05):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, f"waited {seconds} s"
+        time.sleep(pause)
 
 
 @dataclass
@@ -87,12 +111,20 @@ class Server:
             yield future
         future.result()
 
-    def metric(self, name, **labels):
+    def samples(self):
         families = text_string_to_metric_families(CLIENT.get(self.url + "/metrics").text)
-        samples = (sample for family in families for sample in family.samples)
-        return sum(
-            s.value for s in samples if s.name == name and labels.items() <= s.labels.items()
-        )
+        return [sample for family in families for sample in family.samples]
+
+    def metric(self, name, **labels):
+        return total(self.samples(), name, **labels)
+
+    @contextmanager
+    def growth(self):
+        """Gives a function like `metric`, for how much a counter grew inside the block."""
+        before, after = self.samples(), []
+        yield lambda name, **labels: total(after, name, **labels) - total(before, name, **labels)
+        self.wait_until_idle()
+        after += self.samples()
 
     def counting(self, name, **labels):
         """A function that says how much one of vLLM's counters has grown since now."""
@@ -100,10 +132,15 @@ class Server:
         return lambda: self.metric(name, **labels) - start
 
     def wait_until_idle(self):
-        deadline = time.monotonic() + 60
-        while self.metric("vllm:num_requests_running") + self.metric("vllm:num_requests_waiting"):
-            assert time.monotonic() < deadline
-            time.sleep(0.05)
+        names = "vllm:num_requests_running", "vllm:num_requests_waiting"
+        wait_for(lambda: not any(map(self.metric, names)))
+
+    def wait_until_healthy(self, process):
+        deadline = time.monotonic() + START_SECONDS
+        while not self.is_healthy():
+            assert process.poll() is None, self.log[-8000:]
+            assert time.monotonic() < deadline, self.log[-8000:]
+            time.sleep(0.5)
 
     def is_healthy(self):
         with suppress(httpx.TransportError):
@@ -113,10 +150,7 @@ class Server:
 
 @contextmanager
 def running(program, arguments, folder, **environment):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    log_path = folder / "server.log"
+    port, log_path = free_port(), folder / "server.log"
     with log_path.open("w") as log:
         process = subprocess.Popen(
             [BIN / program, "serve", *map(str, arguments), "--port", str(port)],
@@ -128,11 +162,7 @@ def running(program, arguments, folder, **environment):
         )
     server = Server(port, process.pid, log_path)
     try:
-        deadline = time.monotonic() + START_SECONDS
-        while not server.is_healthy():
-            assert process.poll() is None, server.log[-8000:]
-            assert time.monotonic() < deadline, server.log[-8000:]
-            time.sleep(0.5)
+        server.wait_until_healthy(process)
         yield server
     finally:
         process.terminate()

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 
 from tests.support.checkpoints import MEDIA_TOKENS, POISON, build_tokenizer
-from tests.support.oracle import greedy_tokens, is_changed
+from tests.support.oracle import greedy_tokens, is_changed, params_of, steps_of
 from tests.support.server import Server, running
 
 COMPLETIONS = "/v1/completions"
@@ -92,11 +92,34 @@ class Tiny(Server):
         return is_changed(self.logits(prompt, answer), answer, decoding)
 
     def assert_exact(self, bodies):
-        changed = []
-        for body, reply in zip(bodies, self.ask_at_once(COMPLETIONS, bodies), strict=True):
-            assert len(tokens_of(reply)) == body["max_tokens"]
-            changed.append(self.is_changed(body["prompt"], tokens_of(reply), body["decoding"]))
+        changed, answers = [], list(map(tokens_of, self.ask_at_once(COMPLETIONS, bodies)))
+        for body, answer in zip(bodies, answers, strict=True):
+            assert len(answer) == body["max_tokens"]
+            changed.append(self.is_changed(body["prompt"], answer, body["decoding"]))
         assert sum(changed) >= len(bodies) / 3
+        return answers
+
+    def assert_counted(self, bodies, surplus=0):
+        """Exact, and the metrics are the oracle's. The worker may draw `surplus` unsent tokens."""
+        with self.growth() as grown:
+            answers = self.assert_exact(bodies)
+        standard, steps = [], []
+        for body, answer in zip(bodies, answers, strict=True):
+            if params_of(body["decoding"]) is None:
+                standard.append(len(answer))
+            else:
+                steps += steps_of(self.logits(body["prompt"], answer), answer, body["decoding"])
+        changed, least, most = map(sum, zip(*steps, strict=True))
+        assert grown("resdec_requests_total", method="standard") == len(standard)
+        assert grown("resdec_requests_total", method="resdec") == len(bodies) - len(standard)
+        assert grown("resdec_tokens_total", method="standard") == sum(standard)
+        assert grown("resdec_tokens_total", method="resdec") == len(steps)
+        unsent = grown("resdec_tokens_guided_total") - len(steps)
+        assert 0 <= unsent <= surplus
+        assert 0 < changed <= grown("resdec_tokens_changed_total") <= changed + unsent
+        assert least <= grown("resdec_window_length_sum") <= most + 16 * unsent
+        short = sum(0 < longest <= 2 for *_, longest in steps)
+        assert short <= grown("resdec_window_length_bucket", le="2.0") < len(steps)
 
 
 @contextmanager

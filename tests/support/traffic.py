@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections import Counter
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field, replace
 
@@ -10,6 +11,7 @@ import torch
 
 from resdec_vllm.core.grounding.grounder import Arrival
 from resdec_vllm.core.params import GroundedParams, Params
+from resdec_vllm.core.tally import Tally
 from tests.support import reference
 from tests.support.batches import forward_pass, spell
 from tests.support.grounded_reference import Sequence
@@ -78,6 +80,18 @@ def assert_grounded(found, current, request, position, weight):
     return bool((found.isfinite() & (found != current)).any())
 
 
+def assert_reported(report, drawn_rows):
+    """`drawn_rows` has a method, whether the best token changed, and bounds on the window."""
+    found = Counter()
+    for count in report.counts:
+        found[count.method, count.changed] += count.tokens
+    assert found == Counter((method, changed) for method, changed, _ in drawn_rows)
+    windows = sorted(count.window for count in report.counts for _ in range(count.tokens))
+    least, most = (sorted(bounds[end] for *_, bounds in drawn_rows) for end in (0, 1))
+    assert all(a <= b <= c for a, b, c in zip(least, windows, most, strict=True))
+    assert all(report.seconds[method] > 0 for method, _ in found)
+
+
 def assert_exact_under_traffic(
     decoder,
     weight,
@@ -136,11 +150,12 @@ def assert_exact_under_traffic(
         current[torch.rand_like(current) < chance.choice([0, 0.995])] = -math.inf
         guided = current.to(weight.device, copy=True)
         row_slots, positions = torch.tensor(rows).T.contiguous().to(weight.device)
+        tally, outcomes = Tally(np.array(slots), weight.device, timed=True), {}
         with guard():
             if decoder.grounder:
                 decoder.grounder.evidence.gather(states, schedule)
-            decoder.record(outputs, schedule)
-            decoder.guide(guided, row_slots, positions, np.array(slots), outputs)
+            decoder.record(outputs, schedule, tally)
+            decoder.guide(guided, row_slots, positions, np.array(slots), outputs, tally)
 
         for (slot, position), before, after in zip(rows, current, guided.cpu(), strict=True):
             params = running[slot].params
@@ -150,6 +165,8 @@ def assert_exact_under_traffic(
             guided_rows += 1
             if position + 1 < running[slot].known:
                 continue  # An engine draws nothing in the middle of a prompt.
+            changed = bool(after.argmax() != before.argmax())
+            outcomes[slot, position] = params.method, changed, (0, 0)
             if running[slot].images:
                 moved_rows += assert_grounded(after, before, running[slot], position, weight)
                 continue
@@ -158,12 +175,19 @@ def assert_exact_under_traffic(
             if after.isfinite().sum() == 1 and not shifts_lone:
                 params = replace(params, alpha=0)
             reference.assert_agrees(after, raw, before, width=width, **asdict(params))
+            least, most = reference.window_bounds(raw, before, width=width, **asdict(params))
+            outcomes[slot, position] = params.method, changed, (least, 16 if shifts_lone else most)
+        drawn, drawn_rows = [], []
         for slot in slots:
-            accepted = chance.choice([position for owner, position in rows if owner == slot])
-            request = running[slot]
+            theirs = [position for owner, position in rows if owner == slot]
+            accepted, request = chance.choice(theirs), running[slot]
+            kept = [(slot, at) for at in theirs if request.known - 1 <= at <= accepted]
+            drawn.append(len(kept))
+            drawn_rows += [outcomes[row] for row in kept if request.params]
             request.states = request.states[: accepted + 1]
             if accepted + 1 >= request.known:
                 request.rejected += request.tokens[accepted + 1 :]
                 request.tokens = request.tokens[: accepted + 1]
+        assert_reported(tally.report(drawn), drawn_rows)
     assert guided_rows >= steps / 2
     assert moved_rows >= steps / 5 or choices is not BOTH

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from resdec_vllm.core import plan
-from resdec_vllm.core.decoder import Decoder
+from resdec_vllm.core.decoder import Decoder, Guided
 from resdec_vllm.core.fusion.fuser import require_same
 from resdec_vllm.core.history.ring import Outputs
 
-Work = Callable[[], tuple[Tensor, Tensor]]
+Work = Callable[[], Guided]
 # From work, to what does it again on the same memory, and the tensors that it then fills.
-Capture = Callable[[Work], tuple[Callable[[], object], tuple[Tensor, Tensor]]]
+Capture = Callable[[Work], tuple[Callable[[], object], Guided]]
 
 _BUCKETS = (1, 2, 4, 8, 16, 32, 64, 96, 128, 192)
 
@@ -22,7 +22,7 @@ _BUCKETS = (1, 2, 4, 8, 16, 32, 64, 96, 128, 192)
 class _Replay(NamedTuple):
     inputs: list[Tensor]
     replay: Callable[[], object]
-    results: tuple[Tensor, Tensor]
+    results: Guided
 
 
 class Graphs:
@@ -35,9 +35,7 @@ class Graphs:
         for size in reversed(decoder.sizes):
             self._capture_size(size, capture)
 
-    def __call__(
-        self, keys: Tensor, places: Tensor, size: plan.Size, outputs: Outputs
-    ) -> tuple[Tensor, Tensor]:
+    def __call__(self, keys: Tensor, places: Tensor, size: plan.Size, outputs: Outputs) -> Guided:
         found = self._replays.get((size, keys.shape[0], keys.shape[1]))
         if found is None:
             return self._decoder.guide_pools(keys, places, size, outputs)
@@ -45,9 +43,7 @@ class Graphs:
         found.replay()
         return found.results
 
-    def rehearse(
-        self, keys: Tensor, places: Tensor, size: plan.Size, outputs: Outputs
-    ) -> tuple[Tensor, Tensor]:
+    def rehearse(self, keys: Tensor, places: Tensor, size: plan.Size, outputs: Outputs) -> Guided:
         """A `GuidePools` that checks every graph of this size against the stages one by one."""
         expected = self._decoder.guide_pools(keys, places, size, outputs)
         for count in self._buckets(size):
@@ -68,11 +64,11 @@ class Graphs:
         nothing = Outputs(keys[:0], keys[:0], keys[:0])
         for bucket in reversed(buckets):
             inputs = keys[:bucket], places[:bucket]
-            replay, (ids, guided) = capture(partial(decoder.guide_pools, *inputs, size, nothing))
+            replay, results = capture(partial(decoder.guide_pools, *inputs, size, nothing))
             self.count += 1
             for rows in range(1, bucket + 1):
                 self._replays[size, rows, size.candidates] = _Replay(
-                    [keys[:rows], places[:rows]], replay, (ids[:rows], guided[:rows])
+                    [keys[:rows], places[:rows]], replay, tuple(each[:rows] for each in results)
                 )
 
 
@@ -80,7 +76,7 @@ def cuda_capture() -> Capture:
     """Its graphs share their memory, which is safe because they run one at a time."""
     memory = torch.cuda.graph_pool_handle()
 
-    def capture(work: Work) -> tuple[Callable[[], object], tuple[Tensor, Tensor]]:
+    def capture(work: Work) -> tuple[Callable[[], object], Guided]:
         work()  # Nothing may load or compile during a capture.
         graph = torch.cuda.CUDAGraph()
         with (

@@ -12,6 +12,7 @@ from resdec_vllm.core.grounding.words import WORD
 from resdec_vllm.core.history.ring import Outputs
 from resdec_vllm.core.params import GroundedParams, Params
 from resdec_vllm.core.schedule import Schedule
+from resdec_vllm.core.tally import Tally
 
 # One for each request. With a beta of 0, no model's logits can make a row skip its history.
 _BETAS = 0, 0.1, 1
@@ -40,7 +41,8 @@ def rehearse(decoder: Decoder, compute_logits: Callable[[Tensor], Tensor], like:
 def _step(decoder: Decoder, logits: Tensor, outputs: Outputs, schedule: Schedule) -> None:
     decoder.record(outputs, schedule)
     positions = schedule.positions[outputs.logit_tokens]
-    decoder.guide(logits, schedule.slots, positions, schedule.host_slots, outputs)
+    tally = Tally(schedule.host_slots, logits.device)
+    decoder.guide(logits, schedule.slots, positions, schedule.host_slots, outputs, tally)
 
 
 def _grounded_step(decoder: Decoder, outputs: Outputs, schedule: Schedule) -> None:

@@ -1,0 +1,53 @@
+"""`GET /v1/decoding`: what this server accepts, for a client to check before it relies on it."""
+
+from dataclasses import asdict
+from importlib import metadata
+from typing import Any
+
+from fastapi import APIRouter, Request
+from pydantic import BaseModel, Field
+
+from resdec_vllm.decoding import method_of, method_schemas
+from resdec_vllm.engine.refusals import why_refused
+from resdec_vllm.settings import current_settings
+
+router = APIRouter()
+
+
+class DecodingParameter(BaseModel):
+    type: str
+    default: int | float
+    minimum: int | float
+    maximum: int | float
+
+
+class DecodingMethod(BaseModel):
+    available: bool
+    reason: str | None = Field(description="Why it is not available.")
+    parameters: dict[str, DecodingParameter]
+
+
+class DecodingCapabilities(BaseModel):
+    version: str = Field(description="Of resdec-vllm.")
+    default: dict[str, Any] = Field(description="The `decoding` of a request that sends none.")
+    history: str = Field(description='"hidden", or "logits" if ResDec is approximate.')
+    methods: dict[str, DecodingMethod]
+
+
+@router.get("/v1/decoding")
+async def describe_decoding(request: Request) -> DecodingCapabilities:
+    settings, state = current_settings(), request.app.state
+    # A server that only renders prompts has no engine to refuse them.
+    config = state.vllm_config if state.engine_client else None
+    methods = {}
+    for method, schema in method_schemas(settings.max_window).items():
+        reason = why_refused(method, config)
+        parameters = {name: each for name, each in schema["properties"].items() if name != "method"}
+        methods[method] = DecodingMethod(available=not reason, reason=reason, parameters=parameters)
+    default = settings.default_decoding
+    return DecodingCapabilities(
+        version=metadata.version("resdec-vllm"),
+        default={"method": method_of(default)} | (asdict(default) if default else {}),
+        history=settings.history,
+        methods=methods,
+    )

@@ -1,0 +1,1 @@
+"""What feeds the metrics, from each of vLLM's processes."""
