@@ -4,17 +4,40 @@ PYTHON ?= python3
 
 BIN := .venv/bin
 UV := .tools/bin/uv
+PROGRAMS := .tools/programs
+SECRETS := deploy/compose/.env
+COMPOSE := docker compose --file deploy/compose/compose.yaml \
+	$(if $(CPU),--file deploy/compose/compose.cpu.yaml)
 
 # uv installs no bytecode, and without a cache every vLLM process compiles its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: serve test lint bench bench-load gpu install
+.PHONY: serve up down test test-image lint bench bench-load gpu install
 
 serve: install
 	$(BIN)/resdec serve "$(MODEL)" --port "$(PORT)" $(ARGS)
 
-test: lint
-	$(BIN)/pytest --numprocesses 2 $(ARGS)
+# Compose reads MODEL, PORT and ARGS from make's command line, the environment or the secrets' file.
+up: $(SECRETS)
+	$(COMPOSE) up --build --wait
+	@echo "The API key and Grafana's password, for the user admin, are in $(SECRETS)."
+
+down: $(SECRETS)
+	$(COMPOSE) down
+
+$(SECRETS):
+	umask 077 && printf 'VLLM_API_KEY=%s\nGRAFANA_PASSWORD=%s\n' \
+		$$(od -An -N48 -w24 -tx1 /dev/urandom | tr -d ' ') > $@
+
+test: lint $(if $(shell command -v micromamba),$(PROGRAMS)/bin/helm)
+	PATH="$$PATH:$(CURDIR)/$(PROGRAMS)/bin" $(BIN)/pytest --numprocesses 2 $(ARGS)
+
+test-image: install
+	$(BIN)/pytest --capture=no tests/image/check_image.py $(ARGS)
+
+$(PROGRAMS)/bin/helm:
+	micromamba create --quiet --yes --prefix "$(CURDIR)/$(PROGRAMS)" --channel conda-forge \
+		docker-compose kubernetes-helm prometheus
 
 lint: install
 	$(BIN)/ruff check .
