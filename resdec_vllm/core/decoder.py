@@ -1,6 +1,6 @@
 """Both methods for a changing batch of requests: record every forward pass, guide every draw.
 
-Nothing here reads a value back from a GPU. Sizes come from what the host already knows, as upper
+Nothing here waits for a value from a GPU. Sizes come from what the host already knows, as upper
 bounds where it does not know exactly.
 """
 

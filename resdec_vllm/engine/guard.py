@@ -16,6 +16,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from vllm import envs
 
 from resdec_vllm.engine.hooks import Hook
+from resdec_vllm.engine.log import logger
 from resdec_vllm.settings import GUARD, SettingsError, current_settings
 
 
@@ -39,6 +40,7 @@ class _KeyOnEveryRoute:
 
 def cover_routes(args: Any, app: FastAPI) -> None:
     app.add_middleware(_KeyOnEveryRoute, keys=_required_keys(args))
+    logger.info("Every route needs the API key but %s.", ", ".join(current_settings().open_routes))
 
 
 def _required_keys(args: Any) -> list[str]:
