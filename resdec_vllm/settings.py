@@ -10,6 +10,7 @@ from typing import Any, Literal
 from resdec_vllm.core.params import MAX_CANDIDATES, MAX_WINDOW, MIN_CANDIDATES, AnyParams, Params
 from resdec_vllm.decoding import parse_text
 
+PLUGIN_NAME = "resdec"
 DEFAULT_DECODING = "RESDEC_DEFAULT_DECODING"
 HISTORY = "RESDEC_HISTORY"
 HISTORY_WIDTH = "RESDEC_HISTORY_WIDTH"
@@ -56,6 +57,9 @@ def read_settings(environment: Mapping[str, str]) -> Settings:
         raise SettingsError(HISTORY_WIDTH, 'only the history "logits" has a width')
     if "open_routes" in values and settings.guard != "on":
         raise SettingsError(OPEN_ROUTES, f"has no effect unless {GUARD} is on")
+    plugins = environment.get("VLLM_PLUGINS", PLUGIN_NAME).split(",")
+    if settings.guard == "on" and PLUGIN_NAME not in plugins:
+        raise SettingsError(GUARD, f"cannot be on unless VLLM_PLUGINS names {PLUGIN_NAME}")
     default = settings.default_decoding
     if isinstance(default, Params) and default.window > settings.max_window:
         raise SettingsError(WINDOW_LIMIT, f"is below the default's window of {default.window}")

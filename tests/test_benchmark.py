@@ -16,7 +16,7 @@ def test_the_step_benchmark_compares_like_with_like():
     small = "--suite random --batch 6 --vocab 2000 --hidden 32 --dtype float32 --device cpu --json"
     command = [sys.executable, ROOT / "benchmarks/step.py", *small.split(), "--steps", "5"]
     rows = json.loads(subprocess.check_output([*command, "--profile"]))
-    assert len(rows) == 8
+    assert len(rows) == 9
     for row in rows:
         assert (row["batch"], row["vocab"]) == (6, 2000)
         assert row["ours_us"] > 0 < row["baseline_us"]

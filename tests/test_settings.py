@@ -43,6 +43,7 @@ def test_accepted(environment, expected):
         ({WINDOW: "8", DEFAULT: '{"window": 9}'}, f"{WINDOW} (--max-window): is below the default"),
         ({GUARD: "on", OPEN: "metrics"}, f"{OPEN} (--open-routes): must be routes such as"),
         ({OPEN: "/metrics"}, f"{OPEN} (--open-routes): has no effect unless {GUARD} is on"),
+        ({GUARD: "on", "VLLM_PLUGINS": "resdec_cpu"}, f"{GUARD} (--guard): cannot be on unless"),
         ({FUSION: "0"}, f'{FUSION} (--fusion): must be "on" or "off"'),
     ],
 )

@@ -44,6 +44,9 @@ services:
       - ../prometheus:/etc/prometheus:ro
       - prometheus:/prometheus
     secrets: [api_key]
+    environment:
+      # Compose copies a secret in only when it makes the container. A new key must remake it.
+      VLLM_API_KEY:
 
   grafana:
     <<: *service

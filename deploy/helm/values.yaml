@@ -22,7 +22,8 @@ replicas: 1
 tensorParallelSize: 1
 # What a GPU is called in this cluster. Empty asks for none, for the CPU image.
 gpuResource: nvidia.com/gpu
-# The container's other resources. Shared memory counts towards a memory limit.
+# The container's resources. A GPU limit here replaces tensorParallelSize's, as other kinds of
+# parallelism need. Shared memory counts towards a memory limit.
 resources:
   requests:
     cpu: 4

@@ -2,7 +2,8 @@ groups:
   - name: resdec
     rules:
       - alert: ResDecServerDown
-        expr: up{job="resdec"} == 0
+        # On Kubernetes, a pod that is gone or cannot be scheduled is no target at all.
+        expr: up{job="resdec"} == 0 or absent(up{job="resdec"})
         for: 5m
         labels: {severity: critical}
         annotations:

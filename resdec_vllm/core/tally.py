@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -42,7 +41,7 @@ def note_rows(places: Tensor, ids: Tensor, guided: Tensor, windows: Tensor | Non
 class Tally:
     def __init__(self, slots: HostIndex, device: torch.device, timed: bool = False) -> None:
         """`slots` has an entry for each request of the step."""
-        self._slots, self._timed = slots.copy(), timed
+        self._slots, self._timed = slots.tolist(), timed
         self._moment = _HostMoment if device.type == "cpu" else _device_moment
         self._notes: list[Tensor] = []
         self._laps: list[tuple[bool, Any, Any]] = []
@@ -71,21 +70,19 @@ class Tally:
         for grounded, start, end in self._laps:
             method = _method(grounded)
             seconds[method] = seconds.get(method, 0) + start.elapsed_time(end) / 1000
-        return Report(self._count(drawn) if self._notes else [], seconds)
+        return Report(self._count(drawn), seconds)
 
     def _count(self, drawn: Iterable[int]) -> list[Count]:
+        left = dict(zip(self._slots, drawn, strict=True))
+        totals: dict[int, int] = {}
         # In order of slot and position, without the repeats that pad a pass.
-        notes = np.unique(np.concatenate([each.numpy() for each in self._notes]))
-        slots = notes >> _SLOT
-        by_slot = np.zeros(self._slots.max() + 1, dtype=np.int64)
-        by_slot[self._slots] = np.fromiter(drawn, np.int64)
-        kept = np.arange(len(notes)) - slots.searchsorted(slots) < by_slot[slots]
-        totals = np.bincount(notes[kept] & 0xFF)
+        for note in sorted({note for part in self._notes for note in part.tolist()}):
+            if left[slot := note >> _SLOT]:
+                left[slot] -= 1
+                totals[note & 0xFF] = totals.get(note & 0xFF, 0) + 1
         return [
-            Count(
-                _method(each >= _GROUNDED), each & _CHANGED > 0, each % _CHANGED, int(totals[each])
-            )
-            for each in totals.nonzero()[0].tolist()
+            Count(_method(outcome >= _GROUNDED), outcome & _CHANGED > 0, outcome % _CHANGED, tokens)
+            for outcome, tokens in totals.items()
         ]
 
 

@@ -10,12 +10,10 @@ from vllm.exceptions import VLLMValidationError
 from resdec_vllm.core.params import AnyParams, GroundedParams, Params
 from resdec_vllm.decoding import FIELD, DecodingError, Reason
 from resdec_vllm.metrics import metrics
-from resdec_vllm.settings import WINDOW_LIMIT, current_settings
+from resdec_vllm.settings import PLUGIN_NAME, WINDOW_LIMIT, current_settings
 
 if TYPE_CHECKING:
     from vllm.config import VllmConfig
-
-PLUGIN_NAME = "resdec"
 
 
 def bad_request(error: DecodingError) -> Exception:

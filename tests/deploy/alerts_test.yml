@@ -18,6 +18,17 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'up{job="resdec", instance="sick"}', values: "1 stale"}
+    alert_rule_test:
+      - alertname: ResDecServerDown
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: resdec}
+            exp_annotations:
+              summary: The server has not answered Prometheus for five minutes.
+
+  - interval: 1m
+    input_series:
       - {series: 'up{job="resdec", instance="sick"}', values: "1x10"}
       - {series: 'up{job="resdec", instance="well"}', values: "1x10"}
       - {series: 'up{job="resdec", instance="down"}', values: "0x10"}

@@ -79,7 +79,9 @@ def test_every_value_arrives(tmp_path):
 
 
 @needs("helm")
-def test_without_a_gpu(tmp_path):
+def test_other_numbers_of_gpus(tmp_path):
+    _, _, server = rendered(tmp_path, "resources: {limits: {nvidia.com/gpu: 2}}")
+    assert server["resources"]["limits"] == {"nvidia.com/gpu": 2}
     assert "limits" not in rendered(tmp_path, 'gpuResource: ""')[2]["resources"]
 
 

@@ -26,9 +26,9 @@ def test_only_the_health_check_needs_no_key(seeing):
     assert seeing.ask("/invocations", request_for("/invocations"))["choices"]
 
 
-def test_a_browser_still_gets_its_preflight_answered(seeing):
+def test_a_browsers_preflight_is_left_to_vllms_list_of_origins(seeing):
     headers = {"Origin": "http://localhost", "Access-Control-Request-Method": "POST"}
-    assert httpx.options(seeing.url + CHAT, headers=headers).status_code == 200
+    assert httpx.options(seeing.url + CHAT, headers=headers).text == "Disallowed CORS origin"
 
 
 def test_with_no_allowed_host_nothing_is_fetched(seeing):
@@ -38,8 +38,15 @@ def test_with_no_allowed_host_nothing_is_fetched(seeing):
     assert "--allowed-media-domains" in response.json()["error"]["message"]
 
 
-def test_no_key_stops_the_server_before_it_looks_for_the_model(tmp_path):
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ((), "no API key. Set VLLM_API_KEY"),
+        (("--grpc", "--api-key", "k"), "cannot cover vLLM's gRPC"),
+    ],
+)
+def test_an_open_server_stops_before_it_looks_for_the_model(flags, message, tmp_path):
     environment = {"RESDEC_CPU": "1", "RESDEC_GUARD": "on", "VLLM_API_KEY": ""}
-    done = run_in(tmp_path, BIN / "vllm", "serve", tmp_path / "none", **environment)
+    done = run_in(tmp_path, BIN / "vllm", "serve", tmp_path / "none", *flags, **environment)
     assert done.returncode != 0
-    assert "no API key. Set VLLM_API_KEY" in done.stderr.splitlines()[-1]
+    assert message in done.stderr.splitlines()[-1]

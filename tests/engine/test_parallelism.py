@@ -7,6 +7,7 @@ from tests.support.tiny import (
     COMPLETIONS,
     CRAMPED,
     CROWD,
+    SPAWNED,
     SPECULATION,
     UNFUSED,
     mixed_requests,
@@ -34,7 +35,7 @@ def test_tensor_parallel_with_speculation(tmp_path):
 
 def test_pipeline_parallel_with_chunking_and_preemption(tmp_path):
     with serving(
-        checkpoints.granite, tmp_path, "--pipeline-parallel-size", 2, *CRAMPED, **UNFUSED
+        checkpoints.granite, tmp_path, "--pipeline-parallel-size", 2, *CRAMPED, **UNFUSED, **SPAWNED
     ) as server:
         server.assert_counted(mixed_requests(CROWD, max_tokens=50))
         assert_history_is_told_once(server)

@@ -34,6 +34,19 @@ def test_a_request_with_no_field_counts_under_the_default(seeing):
     assert default == {"method": "grounded", "alpha": 0.4, "beta": 0.03, "novelty": 2.5}
 
 
+def test_a_request_that_the_engine_aborts_is_no_answer(seeing):
+    with seeing.growth() as grown:
+        long = body("resdec", {"text": "?"}, 100)
+        with seeing.in_background(seeing.ask, CHAT, long) as running:
+            wait_for(lambda: seeing.metric("vllm:num_requests_running"))
+            seeing.ask("/pause?mode=abort", {})
+        seeing.ask("/resume", {})
+    reply = running.result()
+    assert reply["choices"][0]["finish_reason"] == "abort"
+    assert grown("resdec_requests_total") == 0
+    assert grown("resdec_tokens_total") == reply["usage"]["completion_tokens"]
+
+
 @needs("prometheus")
 def test_every_panel_has_data_and_the_counters_are_the_clients(seeing, tmp_path):
     questions = [{"text": "?", "images": [vision.noise(50 + seed)]} for seed in range(6)]

@@ -7,7 +7,7 @@ import pytest
 from tests.support import checkpoints
 from tests.support.routes import ROUTES, TOKEN_ROUTE, expected, request_for, text_from
 from tests.support.server import CLIENT
-from tests.support.tiny import CHAT, COMPLETIONS, DRAFTS, serving
+from tests.support.tiny import CHAT, COMPLETIONS, DRAFTS, SPAWNED, serving
 
 FLAT = {"vllm_xargs": {"decoding": "resdec"}}
 
@@ -15,7 +15,7 @@ FLAT = {"vllm_xargs": {"decoding": "resdec"}}
 @pytest.mark.parametrize(
     ("flags", "environment", "reason"),
     [
-        ((), {"VLLM_PLUGINS": "resdec_cpu"}, "VLLM_PLUGINS"),
+        ((), SPAWNED | {"VLLM_PLUGINS": "resdec_cpu"}, "VLLM_PLUGINS"),
         (("-tp", 2, "--enable-batch-sharded-sampling"), {}, "--enable-batch-sharded-sampling"),
         (("--kv-sharing-fast-prefill",), {}, "--kv-sharing-fast-prefill"),
         (("--enable-lora", "--lora-target-modules", "lm_head"), {}, "LoRA on lm_head"),

@@ -21,7 +21,9 @@ ENGINE_FLAGS = (
     *("--structured-outputs-config", '{"backend": "xgrammar", "disable_any_whitespace": true}'),
     *("--block-size", BLOCK_SIZE, "--max-num-seqs", 4, "--kv-cache-memory-bytes", 50_000_000),
 )
-ENVIRONMENT = {"RESDEC_CPU": "1"}
+# A forked process does not import vLLM again, which takes longer than the rest of its start.
+ENVIRONMENT = {"RESDEC_CPU": "1", "VLLM_WORKER_MULTIPROC_METHOD": "fork"}
+SPAWNED = {"VLLM_WORKER_MULTIPROC_METHOD": "spawn"}  # as `vllm serve` has it
 UNFUSED = {"RESDEC_FUSION": "off"}  # starts sooner
 CHUNK = 19
 CRAMPED = (
@@ -127,7 +129,7 @@ def serving(checkpoint, folder, *flags, program="vllm", **environment):
     """By default plain `vllm serve`: the plugin arrives through its entry points alone."""
     model = checkpoint(folder / "model")
     arguments = [folder / "model", "--host", "127.0.0.1", *ENGINE_FLAGS, *flags]
-    with running(program, arguments, folder, **ENVIRONMENT, **environment) as server:
+    with running(program, arguments, folder, **ENVIRONMENT | environment) as server:
         yield Tiny(**vars(server), model=model)
         if "CXX" not in environment:
             # Fusion did not fail, and none of vLLM's tensors was unlike the rehearsal's.

@@ -88,7 +88,7 @@ spec:
             failureThreshold: 6
           {{- $resources := deepCopy (.Values.resources | default dict) }}
           {{- with .Values.gpuResource }}
-          {{- $resources = mergeOverwrite $resources (dict "limits" (dict . $.Values.tensorParallelSize)) }}
+          {{- $resources = merge $resources (dict "limits" (dict . $.Values.tensorParallelSize)) }}
           {{- end }}
           resources: {{ toJson $resources }}
           securityContext:

@@ -1,11 +1,14 @@
 """vLLM's CPU platform, less the compiled operators that the GPU wheel lacks."""
 
+import os
 from typing import TYPE_CHECKING
 
 from vllm.platforms.cpu import CpuPlatform
 
 if TYPE_CHECKING:
     from vllm.config import VllmConfig
+
+_START_METHOD = "VLLM_WORKER_MULTIPROC_METHOD"
 
 
 class InterpretedCpuPlatform(CpuPlatform):
@@ -27,8 +30,10 @@ class InterpretedCpuPlatform(CpuPlatform):
 
         executor = vllm_config.parallel_config.distributed_executor_backend
         async_scheduling = vllm_config.scheduler_config.async_scheduling
+        start_method = os.environ.get(_START_METHOD, "spawn")
         super().check_and_update_config(vllm_config)
-        # The parent changes both. Keeping them runs the code that a GPU would.
+        # The parent changes all three. Keeping them runs the code that a GPU would.
+        os.environ[_START_METHOD] = start_method
         vllm_config.parallel_config.distributed_executor_backend = executor
         vllm_config.scheduler_config.async_scheduling = async_scheduling
         vllm_config.compilation_config.custom_ops = ["none"]

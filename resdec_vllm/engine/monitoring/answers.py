@@ -29,7 +29,7 @@ def _count(output: Any, method: str, counted: dict[int, int] | None = None) -> N
             tokens -= counted.get(choice.index, 0)
             counted[choice.index] = len(choice.token_ids)
     metrics().tokens[method].inc(tokens)
-    if output.finished:
+    if output.finished and all(choice.finish_reason != "abort" for choice in output.outputs):
         metrics().requests[method].inc()
 
 
