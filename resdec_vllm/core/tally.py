@@ -77,7 +77,7 @@ class Tally:
         totals: dict[int, int] = {}
         # In order of slot and position, without the repeats that pad a pass.
         for note in sorted({note for part in self._notes for note in part.tolist()}):
-            if left[slot := note >> _SLOT]:
+            if left.get(slot := note >> _SLOT):
                 left[slot] -= 1
                 totals[note & 0xFF] = totals.get(note & 0xFF, 0) + 1
         return [
