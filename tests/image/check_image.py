@@ -1,6 +1,6 @@
 """`make test-image`: the Dockerfile, built and run by buildah, with no engine and no registry.
 
-It needs root, Debian's buildah and debootstrap, and 50 GB in the temporary folder.
+It needs root, Debian's buildah and debootstrap, and 40 GB in the temporary folder.
 """
 
 import base64
