@@ -33,7 +33,7 @@ def cramped(tmp_path_factory):
 def seeing(tmp_path_factory):
     """LLaVA, grounded by default and guarded. Its tests are in the group "grounded"."""
     flags = *CRAMPED, *SPECULATION, "--enable-prompt-tokens-details"
-    flags += "--logprobs-mode", "processed_logprobs", "--enable-scale-out"
+    flags += "--logprobs-mode", "processed_logprobs", "--enable-scale-out", "--enable-log-requests"
     environment = GUARDED | {"RESDEC_DEFAULT_DECODING": "grounded", "VLLM_SERVER_DEV_MODE": "1"}
     with serving(vision.llava, tmp_path_factory.mktemp("seeing"), *flags, **environment) as server:
         yield server

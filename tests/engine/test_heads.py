@@ -8,7 +8,7 @@ import torch
 from tests.support import checkpoints
 from tests.support.oracle import greedy_tokens, is_changed
 from tests.support.server import ROOT
-from tests.support.tiny import COMPLETIONS, mixed_requests, serving
+from tests.support.tiny import COMPLETIONS, UNFUSED, mixed_requests, serving
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,9 @@ def test_bfloat16(checkpoint, flags, head, tmp_path):
     flags += ("--dtype", "bfloat16", "--max-logprobs", -1, "--logprobs-mode", "raw_logits")
     everything = dict.fromkeys(["logprobs", "prompt_logprobs"], checkpoints.VOCAB)
     bodies = [body | everything | {"return_tokens_as_token_ids": True} for body in mixed_requests()]
-    with serving(checkpoint, tmp_path, *flags) as server:
+    # The test above runs an opaque head with the fused step.
+    environment = UNFUSED if head == "opaque" else {}
+    with serving(checkpoint, tmp_path, *flags, **environment) as server:
         assert f"512, {head}" in server.log
         replies = server.ask_at_once(COMPLETIONS, bodies)
 

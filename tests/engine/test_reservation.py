@@ -5,7 +5,7 @@ import re
 import psutil
 
 from tests.support import checkpoints
-from tests.support.tiny import mixed_requests, serving
+from tests.support.tiny import UNFUSED, mixed_requests, serving
 
 
 def test_before_the_kv_cache_and_bounded_for_1024_requests(tmp_path):
@@ -14,7 +14,7 @@ def test_before_the_kv_cache_and_bounded_for_1024_requests(tmp_path):
         *("--kv-cache-memory-bytes", "None", "--gpu-memory-utilization", f"{share:.3f}"),
         *("--max-num-seqs", 1024, "--num-gpu-blocks-override", 20),
     )
-    with serving(checkpoints.granite, tmp_path, *flags) as server:
+    with serving(checkpoints.granite, tmp_path, *flags, **UNFUSED) as server:
         before_sizing, sized, _ = server.log.partition("Auto set")
         assert sized
         reserved = r"([\d.]+) MB of history for 1024 requests and ([\d.]+) MB of workspace"

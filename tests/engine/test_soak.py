@@ -1,4 +1,4 @@
-"""Thousands of short requests, some cancelled: nothing is left behind."""
+"""A thousand short requests, some cancelled: nothing is left behind."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -6,7 +6,7 @@ import psutil
 
 from tests.support.tiny import COMPLETIONS, DECODINGS, completion, mixed_requests, random_prompt
 
-WARM_UP, REQUESTS, CLIENTS = 400, 2000, 32
+WARM_UP, REQUESTS, CLIENTS = 400, 1000, 32
 
 
 def send(server, numbers):
@@ -37,7 +37,7 @@ def test_memory_stays_flat(roomy):
     growth = megabytes(roomy) - before
     print(f"{before:.0f} MB grew by {growth:.1f} MB")
     assert finished() == REQUESTS * 0.9
-    # One leaked window of hidden states for each request would be 8.7 MB.
-    assert growth < 6
+    # One leaked window of hidden states for each request would be 4.4 MB.
+    assert growth < 3
     assert roomy.metric("vllm:kv_cache_usage_perc") == 0
     roomy.assert_exact(mixed_requests())

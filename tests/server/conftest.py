@@ -8,7 +8,6 @@ from tests.support.smolvlm import MODEL, Oracle
 def server(tmp_path_factory):
     """`resdec serve` with its defaults, and flags that only add to what it reports."""
     flags = ["--enable-prompt-tokens-details", "--logprobs-mode", "processed_logprobs"]
-    flags.append("--enable-log-requests")
     with running("resdec", [MODEL, *flags], tmp_path_factory.mktemp("server")) as started:
         yield started
 
