@@ -8,6 +8,7 @@ from resdec_vllm.core.params import MAX_CANDIDATES, MAX_WINDOW, Params
 LARGEST = Params(window=MAX_WINDOW, candidates=MAX_CANDIDATES)
 MIX = Params(), Params(0.25, 0.2, 4, 64), Params(), Params(1, 0.01, 12, 256), Params(), LARGEST
 HISTORY_TARGET_MB = 20
+Interface = Literal["step", "counted step", "unfused step", "guide_logits"]
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Case:
     params: tuple[Params, ...] = (Params(),)  # dealt out to the requests in turn
     opted_in: int | None = None  # all
     history_width: int | None = None  # the exact history
-    interface: Literal["step", "counted step", "unfused step", "guide_logits"] = "step"
+    interface: Interface = "step"
     reordered: bool = False  # a new batch at every step, so that no plan is used twice
 
     def differences(self) -> str:

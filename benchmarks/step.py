@@ -60,7 +60,7 @@ def main(
     window: Annotated[int, typer.Option(min=1, max=MAX_WINDOW)] = Params.window,
     candidates: Annotated[int, typer.Option(min=2, max=MAX_CANDIDATES)] = Params.candidates,
     history_width: Annotated[int | None, typer.Option(min=2, help="Compact history.")] = None,
-    interface: Literal["step", "counted step", "unfused step", "guide_logits"] | None = None,
+    interface: cases.Interface | None = None,
     image: Annotated[
         list[Path] | None,
         typer.Option(exists=True, dir_okay=False, help="To record logits on. Repeat for several."),

@@ -171,10 +171,16 @@ def method_of(params: AnyParams | None) -> str:
     return "standard" if params is None else params.method
 
 
+def to_object(params: AnyParams | None) -> dict[str, Any]:
+    """The `decoding` object that asks for `params`."""
+    return {"method": method_of(params)} | (asdict(params) if params else {})
+
+
 def to_flat(params: AnyParams | None) -> dict[str, object]:
     """Every value is written out, so the scheduler and the workers cannot disagree on a default."""
-    values = asdict(params) if params else {}
-    return {FIELD: method_of(params)} | {_FLAT_PREFIX + key: each for key, each in values.items()}
+    values = to_object(params)
+    method = values.pop("method")
+    return {FIELD: method} | {_FLAT_PREFIX + key: value for key, value in values.items()}
 
 
 def _parse(fields: dict[str, object], method_name: str, prefix: str) -> AnyParams | None:

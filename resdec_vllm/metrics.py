@@ -12,7 +12,7 @@ from resdec_vllm.decoding import DecodingError, MethodName, Reason
 METHODS: tuple[str, ...] = get_args(MethodName)
 _GUIDED = Params.method, GroundedParams.method
 _UNKNOWN = "unknown"
-_STEP_SECONDS = [first * 10.0**power for power in range(-5, 0) for first in (2.5, 5, 10)]
+_STEP_SECONDS = [round(first * 10.0**power, 6) for power in range(-5, 0) for first in (2.5, 5, 10)]
 
 
 class _Lengths(Histogram):
@@ -57,7 +57,7 @@ class Metrics:
             "resdec_step_seconds",
             "A method's time in one step of the whole batch, for a sample of steps.",
             ["method"],
-            buckets=[round(bound, 6) for bound in _STEP_SECONDS],
+            buckets=_STEP_SECONDS,
         )
         self._steps = {method: steps.labels(method) for method in _GUIDED}
         self.available = _gauge("method_available", "1 if the server accepts a method.", "method")

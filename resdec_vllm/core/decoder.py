@@ -56,9 +56,13 @@ class Decoder:
         self.rows_per_pass = plan.plain_rows(history.device)
         self.replay: GuidePools | None = None
 
+    @property
+    def is_fused(self) -> bool:
+        return self.run is not plainly
+
     def working_bytes(self, vocab: int) -> int:
         """No less than the temporaries of any step: a full batch, the largest window and pool."""
-        history, fused = self.history, self.run is not plainly
+        history, fused = self.history, self.is_fused
         needs = [history.write_bytes()]
         for size in self.sizes:
             rows = max(self.most_rows(size), history.rows_per_request)
@@ -122,7 +126,7 @@ class Decoder:
             if drafts:
                 rows = _rows_of(their_slots, slots, min(len(rows) + drafts, len(rows) * rows_each))
             # Fused stages pick rows for nothing. Plain ones copy them, unless a view will do.
-            as_view = span is not None and not drafts and run is plainly
+            as_view = span is not None and not drafts and not self.is_fused
             source, picked = (logits[span], None) if as_view else (logits, rows)
             keys = pool.top_keys(source, picked, size.candidates, run)
             places = run(places_of, rows, slots, positions)

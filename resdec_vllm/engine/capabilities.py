@@ -1,14 +1,13 @@
 """`GET /v1/decoding`: what this server accepts, for a client to check before it relies on it."""
 
-from dataclasses import asdict
-from importlib import metadata
 from typing import Any
 
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
-from resdec_vllm.decoding import method_of, method_schemas
+from resdec_vllm.decoding import method_schemas, to_object
 from resdec_vllm.engine.refusals import why_refused
+from resdec_vllm.engine.version import own_version
 from resdec_vllm.settings import current_settings
 
 router = APIRouter()
@@ -44,10 +43,9 @@ async def describe_decoding(request: Request) -> DecodingCapabilities:
         reason = why_refused(method, config)
         parameters = {name: each for name, each in schema["properties"].items() if name != "method"}
         methods[method] = DecodingMethod(available=not reason, reason=reason, parameters=parameters)
-    default = settings.default_decoding
     return DecodingCapabilities(
-        version=metadata.version("resdec-vllm"),
-        default={"method": method_of(default)} | (asdict(default) if default else {}),
+        version=own_version(),
+        default=to_object(settings.default_decoding),
         history=settings.history,
         methods=methods,
     )

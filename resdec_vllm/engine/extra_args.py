@@ -13,14 +13,17 @@ def _unsafe(field: str, problem: str) -> DecodingError:
     return DecodingError(field, problem, "unsafe_arguments")
 
 
+def require_object(value: Any, name: str) -> None:
+    if not isinstance(value, dict | None):
+        raise _unsafe(name, "must be an object")
+
+
 def require_sendable(arguments: Any, name: str) -> None:
     if arguments is None:
         return
-    if not isinstance(arguments, dict):
-        raise _unsafe(name, "must be an object")
+    require_object(arguments, name)
     for key in "kv_transfer_params", "ec_transfer_params":
-        if not isinstance(arguments.get(key), dict | None):
-            raise _unsafe(f"{name}.{key}", "must be an object")
+        require_object(arguments.get(key), f"{name}.{key}")
 
     pending: list[tuple[object, int]] = [(arguments, 1)]
     while pending:

@@ -10,7 +10,7 @@ from vllm.exceptions import VLLMValidationError
 
 from resdec_vllm.decoding import FIELD, DecodingError, flatten, json_schema
 from resdec_vllm.engine import capabilities, guard
-from resdec_vllm.engine.extra_args import XARGS
+from resdec_vllm.engine.extra_args import XARGS, require_object
 from resdec_vllm.engine.hooks import Hook
 from resdec_vllm.engine.log import logger
 from resdec_vllm.engine.refusals import bad_request
@@ -58,8 +58,7 @@ def _adopt(body: dict[str, Any], route: str) -> None:
         if isinstance(sampling, dict) and sampling.get(FIELD) is not None:
             raise DecodingError(f"sampling_params.{FIELD}", "belongs in sampling_params.extra_args")
     xargs = body.get(XARGS)
-    if not isinstance(xargs, dict | None):
-        raise DecodingError(XARGS, "must be an object", "unsafe_arguments")
+    require_object(xargs, XARGS)
     flat = flatten(body.pop(FIELD, None), xargs)
     if flat is None:
         return

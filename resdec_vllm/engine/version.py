@@ -1,5 +1,6 @@
 """The one vLLM release line whose internals this package knows."""
 
+from functools import cache
 from importlib import metadata
 
 SUPPORTED = "0.36"
@@ -7,6 +8,11 @@ SUPPORTED = "0.36"
 
 class IncompatibleVllmError(RuntimeError):
     pass
+
+
+@cache
+def own_version() -> str:
+    return metadata.version("resdec-vllm")
 
 
 def require_supported_vllm() -> None:

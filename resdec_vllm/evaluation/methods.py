@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Literal
 
 from resdec_vllm.core.params import AnyParams, GroundedParams, Params
+from resdec_vllm.decoding import to_object
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ class Method:
     @property
     def decoding(self) -> str | dict[str, object]:
         params = self.params
-        return "standard" if params is None else {"method": params.method, **asdict(params)}
+        return "standard" if params is None else to_object(params)
 
 
 STANDARD = Method()

@@ -5,10 +5,10 @@ from importlib import metadata
 from typing import Any
 
 from resdec_vllm.core.params import GroundedParams, Params
-from resdec_vllm.core.stages import plainly
 from resdec_vllm.decoding import method_of
 from resdec_vllm.engine.hooks import Addition, Hook
 from resdec_vllm.engine.refusals import why_refused, why_unavailable
+from resdec_vllm.engine.version import own_version
 from resdec_vllm.metrics import METHODS, metrics
 from resdec_vllm.settings import current_settings
 
@@ -23,7 +23,7 @@ def _describe_decoder(worker: Any) -> dict[str, Any] | None:
     reserved = {Params.method: decoder.history.reserved_bytes}
     if decoder.grounder:
         reserved[GroundedParams.method] = decoder.grounder.reserved_bytes
-    return {"reserved": reserved, "fused": decoder.run is not plainly}
+    return {"reserved": reserved, "fused": decoder.is_fused}
 
 
 async def _set_gauges(
@@ -32,7 +32,7 @@ async def _set_gauges(
     await original(engine_client, *args, **kwargs)
     series, settings, config = metrics(), current_settings(), engine_client.vllm_config
     series.build.labels(
-        version=metadata.version("resdec-vllm"),
+        version=own_version(),
         vllm_version=metadata.version("vllm"),
         default_method=method_of(settings.default_decoding),
         history=settings.history,

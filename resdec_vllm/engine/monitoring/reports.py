@@ -37,7 +37,9 @@ def _leave_scheduler(
     by_client = original(scheduler, scheduler_output, model_runner_output)
     report = getattr(model_runner_output, "resdec_report", None)
     if report and any(report):
-        message = by_client.setdefault(next(iter(by_client), 0), EngineCoreOutputs())
+        if not by_client:
+            by_client[0] = EngineCoreOutputs()
+        message = next(iter(by_client.values()))
         message.outputs.append(
             EngineCoreOutput(_NO_REQUEST, [], kv_transfer_params=report._asdict())
         )
