@@ -1,7 +1,7 @@
 # For a GPU:  docker build --tag resdec-vllm .
 # For a CPU:  docker build --tag resdec-vllm:cpu --build-arg BASE_IMAGE=cpu .
 ARG BASE_IMAGE=vllm/vllm-openai:v0.36.0
-ARG PYTHON_IMAGE=python:3.12-slim-bookworm
+ARG PYTHON_IMAGE=python:3.14-slim-bookworm
 
 # PyPI's vLLM without CUDA's toolkit, for the plugin's CPU platform. Built only if BASE_IMAGE=cpu.
 FROM ${PYTHON_IMAGE} AS cpu

@@ -1,6 +1,7 @@
 MODEL ?= HuggingFaceTB/SmolVLM-256M-Instruct
 PORT ?= 8000
-PYTHON ?= python3
+# Empty means the version in .python-version, which uv finds or downloads.
+PYTHON ?=
 
 BIN := .venv/bin
 UV := .tools/bin/uv
@@ -52,16 +53,18 @@ bench-load: install
 
 # Installs nothing: any Python with torch, Triton and NumPy will do.
 gpu:
-	$(PYTHON) benchmarks/gpu.py $(ARGS)
+	$(or $(PYTHON),python3) benchmarks/gpu.py $(ARGS)
 
 install: .venv/.installed
 
-.venv/.installed: pyproject.toml | $(UV)
-	$(UV) venv --allow-existing --python $(PYTHON) .venv
+.venv/.installed: pyproject.toml .python-version | $(UV)
+	$(UV) venv $(if $(filter .python-version,$?),--clear,--allow-existing) \
+		$(if $(PYTHON),--python "$(PYTHON)") .venv
 	$(UV) pip install --python $(BIN)/python --editable ".[vllm,eval,dev]"
 	touch $@
 
-# Debian's Python can come with pip but without venv, or the other way round.
+# Any Python can install uv. It runs outside this folder, where pyenv would insist on the version
+# in .python-version. Debian's Python can come with pip but without venv, or the other way round.
 $(UV):
-	$(PYTHON) -m pip install --quiet --upgrade --target .tools uv \
-		|| { $(PYTHON) -m venv --clear .tools && .tools/bin/pip install --quiet uv; }
+	cd / && { python3 -m pip install --quiet --upgrade --target "$(CURDIR)/.tools" uv \
+		|| { python3 -m venv --clear "$(CURDIR)/.tools" && "$(CURDIR)/.tools/bin/pip" install --quiet uv; }; }
