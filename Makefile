@@ -9,11 +9,13 @@ PROGRAMS := .tools/programs
 SECRETS := deploy/compose/.env
 COMPOSE := docker compose --file deploy/compose/compose.yaml \
 	$(if $(CPU),--file deploy/compose/compose.cpu.yaml)
+SAMPLE := tests/test_cli.py tests/test_decoding.py tests/core/test_guide_logits.py \
+	tests/generation/test_grounded.py tests/evaluation/test_eval.py
 
 # uv installs no bytecode, and without a cache every vLLM process compiles its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: serve up down test test-image lint bench bench-load gpu install
+.PHONY: serve up down test test-image test-versions lint bench bench-load gpu install
 
 serve: install
 	$(BIN)/resdec serve "$(MODEL)" --port "$(PORT)" $(ARGS)
@@ -35,6 +37,19 @@ test: lint $(if $(shell command -v micromamba),$(PROGRAMS)/bin/helm)
 
 test-image: install
 	$(BIN)/pytest --capture=no tests/image/check_image.py $(ARGS)
+
+# What needs no vLLM: all of it on the newest Python with every library's latest release, then a
+# sample on the oldest Python with each library's floor.
+test-versions: | $(UV)
+	$(call test_without_vllm,3.15,--upgrade,--ignore tests/engine --ignore tests/server)
+	$(call test_without_vllm,3.11,--resolution lowest-direct,$(SAMPLE))
+
+define test_without_vllm
+$(UV) venv --clear --python $(1) .venvs/$(1)
+$(UV) pip install --python .venvs/$(1)/bin/python $(2) --editable ".[eval,dev]"
+.venvs/$(1)/bin/python -m compileall -q resdec_vllm
+.venvs/$(1)/bin/pytest -m "not vllm" $(3) $(ARGS)
+endef
 
 $(PROGRAMS)/bin/helm:
 	micromamba create --quiet --yes --prefix "$(CURDIR)/$(PROGRAMS)" --channel conda-forge \

@@ -19,6 +19,7 @@ def launched(monkeypatch):
     """The command and environment that `resdec serve` replaces itself with."""
     calls = []
     monkeypatch.setattr(os, "environ", {})
+    monkeypatch.setattr(metadata, "version", lambda _: "0.36.0")
 
     def execve(_, command, environment):
         environment.pop("PYTEST_CURRENT_TEST")
@@ -123,11 +124,13 @@ def parsed(mode, *flags):
     return args
 
 
+@pytest.mark.vllm
 def test_with_a_gpu_only_the_host_differs_from_vllm_serve():
     stock = parsed("stock")
     assert {k: v for k, v in parsed("gpu").items() if v != stock[k]} == {"host": "127.0.0.1"}
 
 
+@pytest.mark.vllm
 def test_flags_and_config_files_override_the_defaults(tmp_path):
     config = tmp_path / "serve.yaml"
     config.write_text("host: 127.0.0.2\nblock-size: 64\n")

@@ -41,12 +41,14 @@ import resdec_vllm.core.fusion.start_up
     assert output == f"{installed}/resdec_vllm/__init__.py torch.Size([3])\n"
 
 
+@pytest.mark.vllm
 def test_vllm_serve_with_a_bad_setting_stops_with_the_reason(tmp_path):
     done = run_in(tmp_path, BIN / "vllm", "serve", "org/model", RESDEC_CPU="1", RESDEC_HISTORY="?")
     assert done.returncode != 0
     assert "RESDEC_HISTORY (--history): must be" in done.stderr.splitlines()[-1]
 
 
+@pytest.mark.vllm
 def test_vllm_serve_of_another_version_stops_with_the_reason(tmp_path):
     (tmp_path / "vllm-0.37.0.dist-info").mkdir()
     (tmp_path / "vllm-0.37.0.dist-info/METADATA").write_text("Name: vllm\nVersion: 0.37.0\n")
