@@ -19,7 +19,7 @@ from resdec_vllm.core.params import (
 )
 
 FIELD = "decoding"
-_FLAT_PREFIX = "resdec_"
+FLAT_PREFIX = "resdec_"
 _METHODS = '"resdec", "grounded" or "standard"'
 _LONGEST_ECHO = 40
 
@@ -91,6 +91,7 @@ _CHOICES: dict[str, type[_Choice]] = {
     "grounded": _Grounded,
     "standard": _Standard,
 }
+KEYS = {method: tuple(choice.model_fields) for method, choice in _CHOICES.items()}
 _PARAMS: dict[str, type[AnyParams]] = {each.method: each for each in (Params, GroundedParams)}
 
 
@@ -138,19 +139,19 @@ def parse_flat(arguments: Mapping[str, object] | None) -> AnyParams | None:
     if not arguments:
         return None
     options = {
-        key.removeprefix(_FLAT_PREFIX): value
+        key.removeprefix(FLAT_PREFIX): value
         for key, value in arguments.items()
-        if isinstance(key, str) and key.startswith(_FLAT_PREFIX)
+        if isinstance(key, str) and key.startswith(FLAT_PREFIX)
     }
     if not options:
         return parse_field(arguments.get(FIELD))
     if "method" in options:
-        raise DecodingError(f"{_FLAT_PREFIX}method", f'is not a key; use "{FIELD}"')
+        raise DecodingError(f"{FLAT_PREFIX}method", f'is not a key; use "{FIELD}"')
     if arguments.get(FIELD) is None:
         raise DecodingError(
-            _FLAT_PREFIX + _name(min(options)), f'needs a method in "{FIELD}" beside it'
+            FLAT_PREFIX + safe_name(min(options)), f'needs a method in "{FIELD}" beside it'
         )
-    return _parse({**options, "method": arguments.get(FIELD)}, FIELD, _FLAT_PREFIX)
+    return _parse({**options, "method": arguments.get(FIELD)}, FIELD, FLAT_PREFIX)
 
 
 def flatten(value: object, arguments: Mapping[str, object] | None) -> dict[str, object] | None:
@@ -180,7 +181,7 @@ def to_flat(params: AnyParams | None) -> dict[str, object]:
     """Every value is written out, so the scheduler and the workers cannot disagree on a default."""
     values = to_object(params)
     method = values.pop("method")
-    return {FIELD: method} | {_FLAT_PREFIX + key: value for key, value in values.items()}
+    return {FIELD: method} | {FLAT_PREFIX + key: value for key, value in values.items()}
 
 
 def _parse(fields: dict[str, object], method_name: str, prefix: str) -> AnyParams | None:
@@ -202,7 +203,7 @@ def _parse(fields: dict[str, object], method_name: str, prefix: str) -> AnyParam
         else:
             accepted = ", ".join(spelled(name).removeprefix(f"{FIELD}.") for name in known)
             problem = f"is not a key; accepted: {accepted}"
-        raise DecodingError(spelled(_name(key)), problem, method=method)
+        raise DecodingError(spelled(safe_name(key)), problem, method=method)
     try:
         choice = _CHOICES[method].model_validate(fields)
     except ValidationError as error:
@@ -215,7 +216,7 @@ def _parse(fields: dict[str, object], method_name: str, prefix: str) -> AnyParam
     return _PARAMS[method](**choice.model_dump(exclude={"method"})) if method in _PARAMS else None
 
 
-def _name(key: object) -> str:
+def safe_name(key: object) -> str:
     return _echo(str(key)).strip('"')
 
 

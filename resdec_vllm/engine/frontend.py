@@ -8,6 +8,7 @@ from resdec_vllm.decoding import FIELD, flatten, parse_flat, to_flat
 from resdec_vllm.engine.extra_args import XARGS, require_sendable
 from resdec_vllm.engine.hooks import Hook
 from resdec_vllm.engine.refusals import as_bad_request, refusal, require_available
+from resdec_vllm.near_misses import refuse_near_misses
 from resdec_vllm.settings import current_settings
 
 
@@ -29,6 +30,7 @@ def _settle_choice(request: Any, carrier: Any, name: str) -> AnyParams | None:
     """
     arguments = getattr(carrier, name, None)
     require_sendable(arguments, name)
+    refuse_near_misses(getattr(request, "model_extra", None) or {}, arguments, name)
     flat = flatten(getattr(request, FIELD, None), arguments)
     if flat is None:
         if (default := current_settings().default_decoding) is None:
@@ -64,6 +66,7 @@ def _process_inputs(
     arguments = getattr(params, "extra_args", None)
     with as_bad_request():
         require_sendable(arguments, "extra_args")
+        refuse_near_misses({}, arguments, "extra_args")
         if choice := parse_flat(arguments):
             require_available(choice, processor.vllm_config)
             if kwargs.get("resumable"):

@@ -14,11 +14,13 @@ from resdec_vllm.engine.extra_args import XARGS, require_object
 from resdec_vllm.engine.hooks import Hook
 from resdec_vllm.engine.log import logger
 from resdec_vllm.engine.refusals import bad_request
+from resdec_vllm.near_misses import refuse_near_misses
 from resdec_vllm.settings import current_settings
 
 _CHAT_ROUTE = "/v1/chat/completions"
 _ANTHROPIC_ROUTE = "/v1/messages"
 _TOKEN_ROUTE = "/inference/v1/generate"
+_TOKEN_ARGUMENTS = "sampling_params.extra_args"
 _GENERATING_ROUTES = (_CHAT_ROUTE, "/v1/completions", "/v1/responses", _ANTHROPIC_ROUTE)
 # These hand `vllm_xargs` on. Any other route refuses a choice that it would not follow.
 _GUIDED_ROUTES = {
@@ -37,8 +39,11 @@ async def _read_decoding(connection: HTTPConnection) -> None:
     if not isinstance(connection, Request):
         return
     route = connection.scope["route"].path
-    content_type = connection.headers.get("content-type", "").lower()
-    if "json" not in content_type or route in _COUNTING_ROUTES:
+    if route in _COUNTING_ROUTES:
+        return
+    if connection.scope["query_string"] and connection.method == "POST":
+        refuse_near_misses({"query": dict(connection.query_params)}, None, XARGS)
+    if "json" not in connection.headers.get("content-type", "").lower():
         return
     try:
         # Starlette parses once and shares the result, so the route sees the edit.
@@ -53,12 +58,14 @@ async def _read_decoding(connection: HTTPConnection) -> None:
 
 def _adopt(body: dict[str, Any], route: str) -> None:
     """Move a body's `decoding` into its `vllm_xargs`."""
-    if route == _TOKEN_ROUTE:
-        sampling = body.get("sampling_params")
-        if isinstance(sampling, dict) and sampling.get(FIELD) is not None:
-            raise DecodingError(f"sampling_params.{FIELD}", "belongs in sampling_params.extra_args")
     xargs = body.get(XARGS)
     require_object(xargs, XARGS)
+    if route == _TOKEN_ROUTE and isinstance(sampling := body.get("sampling_params"), dict):
+        rest = dict(sampling)
+        require_object(arguments := rest.pop("extra_args", None), "extra_args")
+        refuse_near_misses(body | {"sampling_params": rest}, arguments, _TOKEN_ARGUMENTS)
+    else:
+        refuse_near_misses(body, xargs, XARGS)
     flat = flatten(body.pop(FIELD, None), xargs)
     if flat is None:
         return

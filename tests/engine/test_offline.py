@@ -38,6 +38,7 @@ def run_engine(folder):
         return str(caught.value)
 
     results = {"bad": refusal(SamplingParams(extra_args={"decoding": {"window": 99}}))}
+    results["near"] = refusal(SamplingParams(extra_args={"decoding": "resdec", "alpha": 1}))
     results["generate"] = texts(llm.generate([PROMPT] * len(each), each))
     results["chat"] = texts(llm.chat([MESSAGES] * len(each), each))
     config = llm.llm_engine.input_processor.vllm_config
@@ -55,6 +56,7 @@ def test_generate_and_chat(tmp_path):
     assert results["generate"] == results["chat"] == texts
     assert len(set(texts)) == 3
     assert "decoding.window must be an integer from 1 to 16" in results["bad"]
+    assert '"resdec_alpha": ... in extra_args' in results["near"]
     assert "LoRA on lm_head" in results["refused"]
 
 
@@ -63,6 +65,8 @@ def test_the_helper_refuses_a_bad_value_at_once():
 
     with pytest.raises(ValueError, match=r"decoding\.alpha must be a number from 0 to 1"):
         sampling_params({"alpha": 2})
+    with pytest.raises(ValueError, match=r"extra_args\.alpha would be ignored"):
+        sampling_params(extra_args={"alpha": 1})
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import jsonschema
 import pytest
 
-from tests.support.routes import ROUTES, TOKEN_ROUTE, expected, request_for, text_from
+from tests.support.routes import NEAR_MISSES, ROUTES, TOKEN_ROUTE, expected, request_for, text_from
 from tests.support.server import CLIENT
 from tests.support.tiny import CHAT, STRONG, tokens_of
 
@@ -16,7 +16,7 @@ def test_each_route_gives_the_oracles_text(roomy, route):
     assert guided != plain
     assert text_from(roomy, route) == text_from(roomy, route, "standard") == plain
     assert text_from(roomy, route, STRONG) == guided
-    assert text_from(roomy, route, vllm_xargs=FLAT | {"someone_elses": 1}) == guided
+    assert text_from(roomy, route, vllm_xargs=FLAT | {"someone_elses": 1, "alpha": 2}) == guided
     assert text_from(roomy, route, STRONG, vllm_xargs=FLAT) == guided
 
 
@@ -35,6 +35,31 @@ def test_spellings_that_conflict_get_a_400(roomy, route, decoding, flat):
     assert response.status_code == 400
     assert response.json()["error"]["message"].startswith(("decoding", "resdec_alpha"))
     assert (response.json().get("type") == "error") is (route == "/v1/messages")
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_near_miss_gets_a_400_that_says_what_to_write(roomy, route):
+    for fields, advice in NEAR_MISSES:
+        response = roomy.post(route, request_for(route, stream=True) | fields)
+        assert response.status_code == 400, fields
+        assert advice in response.json()["error"]["message"]
+    assert roomy.post(f"{route}?decoding=resdec", request_for(route)).status_code == 400
+
+
+@pytest.mark.parametrize(
+    ("fields", "sampling"),
+    [
+        ({"Decoding": "resdec"}, {}),
+        ({"extra_args": FLAT}, {}),
+        ({}, {"decoding": "resdec"}),
+        ({}, {"vllm_xargs": FLAT}),
+        ({}, {"extra_args": {"decoding": "resdec", "alpha": 1}}),
+    ],
+)
+def test_a_near_miss_on_the_token_route_is_told_that_routes_form(roomy, fields, sampling):
+    response = roomy.post(TOKEN_ROUTE, {"token_ids": [9], "sampling_params": sampling} | fields)
+    assert response.status_code == 400
+    assert "... in sampling_params.extra_args" in response.json()["error"]["message"]
 
 
 def test_a_rendered_request_carries_its_choice_to_the_token_route(roomy):

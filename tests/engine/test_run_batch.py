@@ -1,7 +1,7 @@
 import json
 
 from tests.support import checkpoints
-from tests.support.routes import ROUTES, expected, request_for
+from tests.support.routes import NEAR_MISSES, ROUTES, expected, request_for
 from tests.support.server import BIN, output_of
 from tests.support.tiny import CHAT, COMPLETIONS, ENGINE_FLAGS, ENVIRONMENT, STRONG
 
@@ -13,6 +13,7 @@ CHOICES = [
     ({"vllm_xargs": {"decoding": "resdec", "resdec_alpha": 1}}, {"alpha": 1}),
 ]
 BAD = [{"decoding": "vcd"}, {"decoding": "resdec", "vllm_xargs": {"decoding": "standard"}}]
+BAD += [fields for fields, _ in NEAR_MISSES]
 
 
 def test_each_line_gets_its_choice_or_the_default_or_its_own_error(tmp_path):

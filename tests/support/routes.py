@@ -24,6 +24,15 @@ ROUTES = {
     "/v1/messages": (_CHAT, lambda reply: reply["content"][0]["text"]),
     "/invocations": (_CHAT, _chat_text),
 }
+# Fields that vLLM would ignore, and what the error says to write.
+NEAR_MISSES = [
+    ({"extra_body": {"decoding": "resdec"}}, '"decoding": ... at the top level'),
+    ({"Decoding": "resdec"}, '"decoding": ... at the top level'),
+    ({"decoding": "resdec", "alpha": 1}, '{"method": ..., "alpha": ...}'),
+    ({"vllm_xargs": {"decoding": "grounded", "grounded_alpha": 1}}, '"resdec_alpha"'),
+    ({"vllm_xargs": {"decoding": "resdec", "alpha": 1}}, '"resdec_alpha"'),
+    ({"decoding": "resdec", "vllm_xargs": {"window": 2}}, '"resdec_window"'),
+]
 
 
 def request_for(route, decoding=None, **fields):
