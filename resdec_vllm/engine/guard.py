@@ -1,7 +1,8 @@
 """`RESDEC_GUARD=on`, for a server that others can reach.
 
 By itself vLLM needs no key, asks for one only under a few prefixes (so `/invocations` generates
-for anyone), and takes an empty `--allowed-media-domains` to allow every host.
+for anyone), takes an empty `--allowed-media-domains` to allow every host, and shares the names
+that clients give their media.
 """
 
 import os
@@ -15,6 +16,7 @@ from starlette.routing import get_route_path  # type: ignore[attr-defined]
 from starlette.types import ASGIApp, Receive, Scope, Send
 from vllm import envs
 
+from resdec_vllm.engine import media_names
 from resdec_vllm.engine.hooks import Hook
 from resdec_vllm.engine.log import logger
 from resdec_vllm.settings import GUARD, SettingsError, current_settings
@@ -49,7 +51,7 @@ def _required_keys(args: Any) -> list[str]:
     raise SettingsError(GUARD, "is on, and the server has no API key. Set VLLM_API_KEY")
 
 
-def _validate(original: Callable[..., None], command: Any, args: Any) -> None:
+def validate(original: Callable[..., None], command: Any, args: Any) -> None:
     """Before a model is loaded, and once vLLM has chosen its front end."""
     from vllm.entrypoints.cli.serve import starts_headless
 
@@ -73,12 +75,12 @@ def _check_host(original: Callable[..., None], connector: Any, url_spec: Any) ->
 def install() -> None:
     # vLLM checks a URL's host, but not where that host redirects it to.
     os.environ.setdefault("VLLM_MEDIA_URL_ALLOW_REDIRECTS", "0")
-    for hook in _HOOKS:
+    for hook in *_HOOKS, *media_names.HOOKS:
         hook.install()
 
 
 _HOOKS = (
-    Hook("vllm.entrypoints.cli.serve", "ServeSubcommand.validate", ("self", "args"), _validate),
+    Hook("vllm.entrypoints.cli.serve", "ServeSubcommand.validate", ("self", "args"), validate),
     Hook(
         "vllm.multimodal.media.connector",
         "MediaConnector._assert_url_in_allowed_media_domains",
