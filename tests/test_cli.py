@@ -69,6 +69,13 @@ def test_our_flags_become_variables_and_win_over_them(launched, monkeypatch):
     assert read_settings(environment) == Settings(Params(alpha=0.25), "logits", 64, 9, "off")
 
 
+def test_open_routes_ask_for_the_guard(launched):
+    CliRunner().invoke(app, ["serve", "org/model", "--open-routes", "/metrics"])
+    assert read_settings(launched[0][1]) == Settings(guard="on", open_routes=("/metrics",))
+    flags = "--open-routes", "/metrics", "--guard", "off"
+    assert CliRunner().invoke(app, ["serve", "org/model", *flags]).exit_code == 2
+
+
 def test_a_bad_setting_is_refused_before_launch(launched):
     result = CliRunner().invoke(app, ["serve", "org/model", "--history", "states"])
     assert (result.exit_code, launched) == (2, [])
@@ -96,14 +103,14 @@ def test_the_cpu_platform_needs_asking_and_no_gpu(monkeypatch, asked, gpus, vers
 
 # vLLM's own parser, stopped where it would start the server.
 PARSE = """
-import json, sys
+import json, os, sys
 from resdec_vllm.engine import launch
 from resdec_vllm.engine.cpu import activation
 from resdec_vllm.engine.hooks import Hook
 
 def report(*call):
-    args = call[-1]
-    print(json.dumps(vars(args), default=lambda value: type(value).__name__))
+    args = vars(call[-1]) | {"guard": os.environ.get("RESDEC_GUARD")}
+    print(json.dumps(args, default=lambda value: type(value).__name__))
 
 Hook("vllm.entrypoints.cli.serve", "ServeSubcommand.cmd", (), report).install()
 if sys.argv[1] == "stock":
@@ -133,9 +140,9 @@ def test_with_a_gpu_only_the_host_differs_from_vllm_serve():
 @pytest.mark.vllm
 def test_flags_and_config_files_override_the_defaults(tmp_path):
     config = tmp_path / "serve.yaml"
-    config.write_text("host: 127.0.0.2\nblock-size: 64\n")
+    config.write_text("host: 0.0.0.0\nblock-size: 64\napi-key: k\n")
     flags = ["--no-enforce-eager", "--max_num_seqs=3", "--mm-processor-kwargs.fps", 2]
     args = parsed("cpu", "--config", config, *flags)
-    assert (args["host"], args["block_size"]) == ("127.0.0.2", 64)
+    assert (args["host"], args["block_size"], args["guard"]) == ("0.0.0.0", 64, "on")
     assert (args["enforce_eager"], args["max_num_seqs"]) == (False, 3)
     assert (args["mm_processor_kwargs"], args["dtype"]) == ({"fps": 2}, "float32")

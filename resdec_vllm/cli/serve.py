@@ -53,14 +53,15 @@ def serve(
         str | None,
         typer.Option(
             envvar=settings.GUARD,
-            help="on needs an API key on every route, and fetches media only from allowed hosts.",
+            help="on (default with an API key) needs the key on every route, and fetches media "
+            "only from allowed hosts. With no key, a host beyond loopback needs off.",
         ),
     ] = None,
     open_routes: Annotated[
         str | None,
         typer.Option(
             envvar=settings.OPEN_ROUTES,
-            help="With --guard on: routes that need no key, separated by commas (/health).",
+            help="With the guard: routes that need no key, separated by commas (/health).",
         ),
     ] = None,
 ) -> None:
@@ -80,6 +81,8 @@ def serve(
     if os.environ.get("VLLM_USE_RUST_FRONTEND") == "1":
         context.fail("vLLM's Rust front end would ignore `decoding`. Unset VLLM_USE_RUST_FRONTEND.")
 
+    if (open_routes or "").strip() and not (guard or "").strip():
+        guard = "on"
     environment = {"VLLM_NO_USAGE_STATS": "1", **os.environ}
     options = {
         settings.DEFAULT_DECODING: default_decoding,

@@ -2,11 +2,13 @@
 
 import json
 
+import httpx
 import pytest
 
 from tests.support import checkpoints
 from tests.support.oracle import greedy_tokens
 from tests.support.routes import ROUTES, TOKEN_ROUTE, expected, request_for, text_from
+from tests.support.server import API_KEY
 from tests.support.tiny import CHAT, STRONG, UNFUSED, serving, tokens_of
 
 pytestmark = pytest.mark.xdist_group("default")
@@ -15,6 +17,7 @@ pytestmark = pytest.mark.xdist_group("default")
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     flags = "--default-decoding", json.dumps(STRONG), "--enable-scale-out"
+    flags += (f"--api_key={API_KEY}",)
     folder = tmp_path_factory.mktemp("default")
     with serving(checkpoints.gemma, folder, *flags, program="resdec", **UNFUSED) as started:
         yield started
@@ -25,7 +28,7 @@ def test_it_applies_unless_the_request_chooses(server, route):
     default, plain, own = (expected(server.model, each) for each in (STRONG, None, "resdec"))
     assert len({default, plain, own}) == 3
     assert text_from(server, route) == default
-    assert text_from(server, route, vllm_xargs={"someone_elses": 1}) == default
+    assert text_from(server, route, vllm_xargs={"someone_elses": 1, "alpha": 2}) == default
     assert text_from(server, route, "standard") == plain
     assert text_from(server, route, vllm_xargs={"decoding": "standard"}) == plain
     assert text_from(server, route, "resdec") == own
@@ -49,3 +52,8 @@ def test_beam_search_must_opt_out(server):
     assert response.status_code == 400
     assert 'use_beam_search; send "standard"' in response.json()["error"]["message"]
     assert len(server.ask(CHAT, request_for(CHAT, "standard", **beams))["choices"]) == 2
+
+
+def test_a_key_alone_turned_the_guard_on(server):
+    body = request_for("/invocations")
+    assert httpx.post(server.url + "/invocations", json=body).status_code == 401

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# A stand-in for python:3.12-slim-bookworm, where no image can be pulled: stand_in.sh NAME
+# A stand-in for the Dockerfile's PYTHON_IMAGE, where no image can be pulled: stand_in.sh NAME
+# It has the same Debian, but Debian's own Python, which is older.
 set -euo pipefail
 
 container=$(buildah from scratch)
