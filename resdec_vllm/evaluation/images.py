@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
+
+from resdec_vllm.evaluation import pixels
 
 MAX_BYTES = 100 * 2**20
 
@@ -36,22 +38,38 @@ class Picture:
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(self.data).hexdigest()[:16]
+        """Of what the model sees: a deep image that was clipped is another picture."""
+        try:
+            scaled = pixels.is_deep(Image.open(io.BytesIO(self.data)))
+        except Exception:  # `decode` names the damage
+            scaled = False
+        return hashlib.sha256(self.data + b"scaled" * scaled).hexdigest()[:16]
+
+    def checked(self) -> "Picture":
+        """Only an image is ever sent."""
+        self.decode()
+        return self
 
     def decode(self) -> Image.Image:
-        """Upright and on white, as vLLM shows it to a model."""
-        try:
-            image = ImageOps.exif_transpose(Image.open(io.BytesIO(self.data))).convert("RGBA")
-        except UnidentifiedImageError:
-            raise ImageError("unreadable image: not a known image format") from None
-        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-            raise ImageError(f"unreadable image: {error}") from None
-        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+        return self._decoded()[0]
 
     @cached_property
     def url(self) -> str:
+        """The file itself, unless vLLM would decode it to something else."""
+        image, repaired = self._decoded()
+        if repaired:
+            image.save(png := io.BytesIO(), "PNG", compress_level=1)
+            return data_url("image/png", png.getvalue())
         kind = Image.open(io.BytesIO(self.data)).get_format_mimetype()
         return data_url(kind or "image/jpeg", self.data)
+
+    def _decoded(self) -> tuple[Image.Image, bool]:
+        try:
+            return pixels.normalised(Image.open(io.BytesIO(self.data)))
+        except UnidentifiedImageError:
+            raise ImageError("unreadable image: not a known image format") from None
+        except Exception as error:  # each of Pillow's decoders fails in its own way
+            raise ImageError(f"unreadable image: {error}") from None
 
     def thumbnail_url(self, side: int = 480) -> str:
         image, jpeg = self.decode(), io.BytesIO()
