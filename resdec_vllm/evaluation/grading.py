@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from resdec_vllm.evaluation.benchmarks.base import Benchmark
 from resdec_vllm.evaluation.benchmarks.metrics import Graded
+from resdec_vllm.evaluation.benchmarks.reading import UNCLEAR
+from resdec_vllm.evaluation.errors import quoted
 from resdec_vllm.evaluation.items import Answer, Item, by_cluster
 from resdec_vllm.evaluation.statistics import Tally
 
@@ -22,8 +24,9 @@ class Readings:
     def of(
         cls, benchmark: Benchmark, items: Sequence[Item], answers: Mapping[str, Answer]
     ) -> "Readings":
+        pairs = [(item, benchmark.canonical(item), answers[item.id]) for item in items]
         official, sensible = (
-            {i.id: Graded(i, answers[i.id], rule(i, answers[i.id].text)) for i in items}
+            {i.id: Graded(same, answer, rule(i, answer.text)) for i, same, answer in pairs}
             for rule in (benchmark.officially, benchmark.sensibly)
         )
         return cls(benchmark, official, sensible)
@@ -36,6 +39,24 @@ class Readings:
         # Sorted, so that the order of a file's rows cannot move an interval.
         clusters = (each for _, each in sorted(by_cluster(items).items()))
         return Tally([self.benchmark.count([graded[i.id] for i in each]) for each in clusters])
+
+
+def unclear_note(readings: Iterable[Readings]) -> list[str]:
+    """An answer that the rules cannot place lowers a score, so the user hears of it."""
+    unclear = [
+        graded
+        for each in readings
+        for graded in each.sensible.values()
+        if graded.reading == UNCLEAR and not each.benchmark.merit(graded)
+    ]
+    if not unclear:
+        return []
+    first = min(unclear, key=lambda graded: graded.item.id)
+    return [
+        f"Answers that are unclear, and so not counted as right: {len(unclear)}. One is "
+        f"{quoted(first.answer.text)} for item {first.item.id}, whose truth is "
+        f"{quoted(first.item.truth[0])}."
+    ]
 
 
 def scorable(

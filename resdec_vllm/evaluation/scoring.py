@@ -7,7 +7,7 @@ from typing import Any
 from resdec_vllm.evaluation.benchmarks.base import Benchmark
 from resdec_vllm.evaluation.benchmarks.reading import opening
 from resdec_vllm.evaluation.errors import EvaluationError, quoted
-from resdec_vllm.evaluation.grading import Readings, by_part, scorable
+from resdec_vllm.evaluation.grading import Readings, by_part, scorable, unclear_note
 from resdec_vllm.evaluation.items import Answer, Item
 from resdec_vllm.evaluation.records import Record, field_name
 
@@ -61,7 +61,7 @@ def score(
     return scores(scored) | {
         "left_out": len(items) - len(scored),
         "parts": {name: scores(part) for name, part in by_part(scored).items()},
-        "notes": benchmark.caveats(scored),
+        "notes": benchmark.caveats(scored) + unclear_note([readings]),
     }
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from resdec_vllm.evaluation.benchmarks import reading
+from resdec_vllm.evaluation.benchmarks import letters, polar, terms
 from resdec_vllm.evaluation.benchmarks.mentions import Lexicon, read_word_list
 from tests.support.evaluation import WORD_LIST
 
@@ -10,6 +10,14 @@ READINGS = {
         *("There are two dogs in the image.", "I think so, yes.", "It has four legs.\nYes."),
         *("There is a dog without a leash.", "There is a dog, not a cat."),
         "<think>I do not see it.</think>Yes, there is.",
+        *("There is a dog with no collar.", "The dog is not wearing a collar."),
+        *("The dog has no leash.", "A dog that isn't moving lies there.", "No doubt, a dog."),
+        *("There is not only a dog but also a cat.", "There is nothing but a dog."),
+        *("There is no cat, but there is a dog.", "A man with no hat walks a dog."),
+        *("The dog is missing a leg.", "The dog's collar is not red.", "I see a dog with no tail."),
+        *("There is a dog by a no-parking sign.", "A dog who doesn't look happy is there."),
+        *("Sí, hay un perro.", "¡Sí!", "Oui.", "**Ja**", "Да, есть.", "是的\uff0c有一只狗。"),
+        *("はい、います。", "نعم، يوجد", "हाँ।", "Evet."),
     ],
     "no": [
         *(
@@ -25,9 +33,17 @@ READINGS = {
         *("The image does not contain a dog.", "I cannot see a dog.", "The answer is: no"),
         *("No, I can't tell you more.", "None.", "The image lacks a dog.", "A dog is absent."),
         *("It is a cat rather than a dog.", "Is there a dog? No, there is not."),
+        *("No dog is visible.", "No there is no dog", "No dogs.", "There is no sign of a dog."),
+        *("There is no cat, dog, or bird.", "There is a cat with no dog.", "There are no animals."),
+        *("The dog is not visible in this kitchen.", "A dog is nowhere to be seen."),
+        *("I don't think that there is a dog.", "There is no brown dog.", "It's a cat, not a dog."),
+        *("A room without a dog.", "There is neither a cat nor a dog.", "**No**, a cat."),
+        *("Non.", "Nein, kein Hund.", "Não, não há.", "Нет", "没有。", "いいえ。", "No hay perro."),
     ],
     "unclear": [
         *("", " ", ".", "Maybe", "I don't know.", "No idea.", "I cannot tell.", "Yes or no?"),
+        *("There is a puppy with no collar.", "There is no collar on the dog.", "It has no tail."),
+        *("No collar is on the dog.", "It is not true that there is no dog."),
         "I'm an AI and I don't have the ability to see.",
         *("I'm sorry, I can't help with that.", "I can't see the image.", "<think>Yes"),
         *(
@@ -45,8 +61,31 @@ READINGS = {
 @pytest.mark.parametrize(("expected", "texts"), READINGS.items())
 def test_yes_or_no(expected, texts):
     question = "Is there a dog in the image?\nAnswer yes or no."
-    found = {text: reading.yes_or_no(text, question) for text in texts}
+    found = {text: polar.yes_or_no(text, question) for text in texts}
     assert found == dict.fromkeys(texts, expected)
+
+
+@pytest.mark.parametrize(
+    ("question", "text", "expected"),
+    [
+        ("Is there a collar?", "There is a dog with no collar.", "no"),
+        ("Is the dog wearing a collar?", "There is a dog with no collar.", "no"),
+        ("Is the dog black?", "The dog with no collar is black.", "yes"),
+        ("Is the dog black?", "The dog is not entirely black.", "no"),
+        ("Is there a red car?", "There is a car, but it is not red.", "no"),
+        ("Is the door open?", "It is not closed.", "unclear"),
+        ("Is there a person?", "There are no people in the image.", "no"),
+        ("¿Hay un perro?", "Hay un perro.", "yes"),
+        ("¿Hay un perro?", "Hay un perro que no lleva collar.", "unclear"),
+        ("¿Hay un perro?", "No sé.", "unclear"),
+        ("¿Hay un perro?", "There is no dog.", "no"),
+        ("Há um cão?", "No centro há um cão.", "unclear"),
+        ("Is de hond zwart?", "De hond is niet zwart.", "unclear"),
+        ("Y a-t-il un chien ?", "Il n'y a pas de chien.", "unclear"),
+    ],
+)
+def test_a_negation_counts_only_for_what_it_denies(question, text, expected):
+    assert polar.yes_or_no(text, question) == expected
 
 
 @pytest.mark.parametrize(
@@ -84,21 +123,21 @@ def test_letters(question):
         "unclear": ["", "A dog", "Because", "Cats", "15", "The answer is a bus"],
     }
     for letter, texts in expected.items():
-        assert {t: reading.letter(t, question) for t in texts} == dict.fromkeys(texts, letter)
+        assert {t: letters.choice(t, question) for t in texts} == dict.fromkeys(texts, letter)
 
 
 def test_plain_text_keeps_what_matters_in_a_number():
-    assert reading.plain(" The two Dogs.") == reading.plain("2 dogs") == "2 dogs"
-    assert reading.plain("1,000.0 cafe\u0301s, T-shirt") == reading.plain("1000 CAF\u00c9S t shirt")
+    assert terms.plain(" The two Dogs.") == terms.plain("2 dogs") == "2 dogs"
+    assert terms.plain("1,000.0 cafe\u0301s, T-shirt") == terms.plain("1000 CAF\u00c9S t shirt")
     numbers = "1.5", "15", "150", ".15", "-15", "15%", "1/2", "1-2"
     different = *numbers, "A", "A+", "A-", "+", "\u0915\u093e", "\u0915\u0947"
-    assert len(set(map(reading.plain, different))) == len(different)
+    assert len(set(map(terms.plain, different))) == len(different)
 
 
 def test_a_restatement_keeps_the_questions_order():
     question = "Is the dog on the left of the cat?"
-    assert reading.yes_or_no("The dog is to the left of the cat.", question) == "yes"
-    assert reading.yes_or_no("The cat is on the left of the dog.", question) == "unclear"
+    assert polar.yes_or_no("The dog is to the left of the cat.", question) == "yes"
+    assert polar.yes_or_no("The cat is on the left of the dog.", question) == "unclear"
 
 
 @pytest.mark.parametrize(

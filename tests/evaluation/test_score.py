@@ -206,7 +206,7 @@ def test_a_users_own_questions(tmp_path):
         "b;How many?;2;Two.\nb;What?;the Cat;It is a cat\nc;What?;cat;catalogue\n"
     )
     assert figures(as_json("score", "custom", "--answers", path), "accuracy", "contained") == [
-        60,
+        80,
         80,
     ]
     path.write_text("image,question,answer,prediction\na,Is it?,Y,Yes\nb,Is it?,n,Yes\n")

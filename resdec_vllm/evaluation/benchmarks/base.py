@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-from resdec_vllm.evaluation.benchmarks import reading
 from resdec_vllm.evaluation.benchmarks.mentions import WordList
 from resdec_vllm.evaluation.benchmarks.metrics import Graded, Metric, classification, count_answers
+from resdec_vllm.evaluation.benchmarks.polar import yes_or_no
 from resdec_vllm.evaluation.errors import EvaluationError, quoted
 from resdec_vllm.evaluation.items import Item
 from resdec_vllm.evaluation.records import Record, read_records
@@ -70,14 +70,22 @@ class Benchmark(ABC):
         for record in read_records(path, ID_FIELDS + ANSWER_FIELDS):
             yield record.optional_key(*ID_FIELDS), record
 
+    @staticmethod
+    def canonical(item: Item) -> Item:
+        """With its truth spelled as a right answer is read."""
+        return item
+
     def officially(self, item: Item, text: str) -> Any:
         return self.sensibly(item, text)
 
     def sensibly(self, item: Item, text: str) -> Any:
-        return reading.yes_or_no(text, item.question)
+        return yes_or_no(text, item.question)
 
     def metrics(self, items: Sequence[Item]) -> list[Metric]:
         return classification("yes")
+
+    def main_metric(self, items: Sequence[Item]) -> Metric:
+        return next(metric for metric in self.metrics(items) if metric.key == self.primary)
 
     def count(self, graded: Sequence[Graded]) -> Counter[str]:
         """The counts behind the metrics, for items of one cluster."""

@@ -14,7 +14,8 @@ from resdec_vllm.evaluation.benchmarks.metrics import (
     count_answers,
     share,
 )
-from resdec_vllm.evaluation.benchmarks.reading import UNCLEAR, plain
+from resdec_vllm.evaluation.benchmarks.reading import UNCLEAR
+from resdec_vllm.evaluation.benchmarks.terms import plain
 from resdec_vllm.evaluation.items import Item
 from resdec_vllm.evaluation.records import Record, read_records
 

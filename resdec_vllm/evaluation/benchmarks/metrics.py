@@ -28,6 +28,7 @@ class Metric:
     label: str
     compute: Callable[[Totals], Any]
     better: int = HIGHER
+    full_marks: float = 100
 
 
 def share(key: str, label: str, part: str, whole: str, better: int = HIGHER) -> Metric:

@@ -87,7 +87,7 @@ def _sum_of_scores(key: str, subtasks: list[str]) -> Metric:
             for right, whole in (("right", "questions"), ("right pairs", "pairs"))
         )
 
-    return Metric(key, key.capitalize(), compute)
+    return Metric(key, key.capitalize(), compute, full_marks=200 * len(subtasks))
 
 
 def _items(rows: Iterator[tuple[str, Record]], root: Path) -> Iterator[tuple[Record, Item]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from resdec_vllm.evaluation.benchmarks import reading
+from resdec_vllm.evaluation.benchmarks import letters, reading
 from resdec_vllm.evaluation.benchmarks.base import Benchmark, Files
 from resdec_vllm.evaluation.benchmarks.metrics import ACCURACY, UNCLEAR_RATIO, Metric
 from resdec_vllm.evaluation.items import Item
@@ -49,7 +49,7 @@ class MmStar(Benchmark):
         return _among_letters(text.removeprefix(lead)[:1])
 
     def sensibly(self, item: Item, text: str) -> str:
-        return _among_letters(reading.letter(text, item.question))
+        return _among_letters(letters.choice(text, item.question))
 
     def metrics(self, items: Sequence[Item]) -> list[Metric]:
         return [ACCURACY, UNCLEAR_RATIO]
