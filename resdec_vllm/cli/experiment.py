@@ -56,7 +56,7 @@ class Experiment:
         self, methods: Sequence[Method], search: Search | None = None
     ) -> Iterator[tuple["Run", "Backend"]]:
         """All that can be checked is checked before a folder is begun. A search tests `methods`."""
-        from resdec_vllm.evaluation import asking, run, tuning
+        from resdec_vllm.evaluation import asking, reuse, run, tuning
 
         benchmark = open_benchmark(self.name, self.synonyms)
         files = Files(self.questions, self.annotations or (), self.images)
@@ -77,7 +77,8 @@ class Experiment:
         )
         with run.resume(folder, settings, items, images) as opened:
             asking.require_the_same_images(opened)
-            run.remember_images(opened)
+            typer.echo(reuse.confirm_the_model(opened, backend, methods), err=True)
+            run.remember(opened)
             try:
                 yield opened, backend
             except (KeyboardInterrupt, EvaluationError):
@@ -94,13 +95,13 @@ class Experiment:
 
     def _backend(self) -> tuple[Model, "Backend"]:
         if self.base_url:
+            from resdec_vllm.evaluation.backends.connection import Connection
             from resdec_vllm.evaluation.backends.server import ServerBackend
 
             if self.dtype or self.processor_kwargs is not None:
                 raise EvaluationError("A server has its own --dtype and --processor-kwargs.")
-            server = ServerBackend(
-                self.base_url, self.model, self.api_key, self.concurrency, self.timeout
-            )
+            connection = Connection.to(self.base_url, self.api_key, self.timeout)
+            server = ServerBackend(connection, self.model, self.concurrency)
             return Model(server.model, "server"), server
         if not self.model:
             raise EvaluationError("Give --base-url for a server, or --model to load one here.")

@@ -81,7 +81,7 @@ ModelName = Annotated[
     str | None, _in("Model", "A model to load here. With --base-url, its name on the server.")
 ]
 BaseUrl = Annotated[str | None, _in("Model", "A server with the plugin: http://HOST:PORT/v1.")]
-ApiKey = Annotated[str | None, _in("Model", "The server's key.", envvar="OPENAI_API_KEY")]
+ApiKey = Annotated[str | None, _in("Model", "The server's key.", envvar="VLLM_API_KEY")]
 Concurrency = Annotated[int, _in("Model", "Server: requests at once.", min=1, max=1000)]
 Timeout = Annotated[float, _in("Model", "Server: seconds a request.", min=1, callback=finite)]
 BatchSize = Annotated[int, _in("Model", "Here: questions at once.", min=1)]

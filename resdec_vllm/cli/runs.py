@@ -130,11 +130,12 @@ def _finish(run: "Run", backend: "Backend | None", as_json: bool) -> None:
 
     settings, found = run.settings, None
     benchmark = BENCHMARKS[settings.benchmark](settings.word_list)
-    ask = partial(asking.ask, run, backend)
+    ask = partial(asking.ask, run, backend) if backend else None
     if settings.search:
         found, outcome = tuning.tune(run, benchmark, settings.search, ask)
     else:
-        ask(run.items, settings.methods, "Asking")
+        if ask:
+            ask(run.items, settings.methods, "Asking")
         outcome = comparison.compare(run, benchmark, run.items, settings.methods)
 
     from resdec_vllm.evaluation.reports.results import publish

@@ -51,12 +51,12 @@ def require_the_same_images(run: Run) -> None:
 
 
 def ask(
-    run: Run, backend: Backend | None, items: Sequence[Item], methods: Sequence[Method], stage: str
+    run: Run, backend: Backend, items: Sequence[Item], methods: Sequence[Method], stage: str
 ) -> None:
     answers = {method: run.answers(method) for method in methods}
     lacking = {item.id: [m for m in methods if item.id not in answers[m]] for item in items}
     total, left = len(items) * len(methods), sum(map(len, lacking.values()))
-    if not left or backend is None:
+    if not left:
         return
     backend.prepare(methods)
     first_images: set[str] = set()
@@ -80,9 +80,7 @@ def ask(
 
         @lru_cache(maxsize=1)
         def picture_of(name: str) -> Picture:
-            picture = Picture.read(name, run.images)
-            picture.decode()  # only an image is ever sent
-            return picture
+            return Picture.read(name, run.images).checked()
 
         def jobs() -> Iterator[Job]:
             for item in _image_by_image([item for item in items if lacking[item.id]]):

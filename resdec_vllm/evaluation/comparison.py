@@ -6,11 +6,17 @@ from dataclasses import dataclass
 
 from resdec_vllm.evaluation.benchmarks.base import Benchmark
 from resdec_vllm.evaluation.errors import EvaluationError
-from resdec_vllm.evaluation.grading import Readings, by_part, scorable
+from resdec_vllm.evaluation.grading import Readings, by_part, scorable, unclear_note
 from resdec_vllm.evaluation.items import Item, by_cluster
 from resdec_vllm.evaluation.methods import STANDARD, Method, Model, Sampler
 from resdec_vllm.evaluation.run import Run
-from resdec_vllm.evaluation.statistics import Bootstrap, Difference, Estimate, Verdict
+from resdec_vllm.evaluation.statistics import (
+    Bootstrap,
+    Difference,
+    Estimate,
+    Verdict,
+    clusters_needed,
+)
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,7 @@ class Comparison:
     method: str
     baseline: str
     verdict: Verdict
+    images_needed: int | None  # about how many, if these are too few to tell
     changed_answers: int
     sensible: dict[str, Difference]
     official: dict[str, Difference]
@@ -83,7 +90,7 @@ def compare(
         },
         len(items) - len(scored),
         unanswered,
-        benchmark.caveats(scored),
+        benchmark.caveats(scored) + unclear_note(readings.values()),
     )
     return Outcome(summary, benchmark, readings)
 
@@ -122,7 +129,7 @@ def _table(
     readings: dict[str, Readings],
 ) -> Table:
     metrics, labels = benchmark.metrics(items), [method.label for method in methods]
-    each = [readings[label] for label in labels]
+    each, images = [readings[label] for label in labels], len(by_cluster(items))
     # The sensible tallies, then the official ones.
     offsets = 0, len(methods)
     bootstrap = Bootstrap([r.tally(items, official) for official in (False, True) for r in each])
@@ -140,12 +147,15 @@ def _table(
         )
         ours, theirs = each[at].sensible, each[base].sensible
         changed = sum(ours[i.id].answer.text != theirs[i.id].answer.text for i in items)
-        verdict = sensible[benchmark.primary].verdict
-        return Comparison(labels[at], labels[base], verdict, changed, sensible, official)
+        main = sensible[benchmark.primary]
+        needed = clusters_needed(benchmark.main_metric(items), main, images)
+        return Comparison(
+            labels[at], labels[base], main.verdict, needed, changed, sensible, official
+        )
 
     return Table(
         len(items),
-        len(by_cluster(items)),
+        images,
         {metric.key: metric.label for metric in metrics},
         {label: scores(at) for at, label in enumerate(labels)},
         [

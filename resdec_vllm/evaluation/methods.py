@@ -1,7 +1,8 @@
 """What a run varies and what it holds still: the model, the sampler and the methods."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from itertools import chain, product
 from typing import Any, ClassVar, Literal
 
 from resdec_vllm.core.params import AnyParams, GroundedParams, Params
@@ -93,6 +94,13 @@ class Method:
 
 
 STANDARD = Method()
+
+
+def grid(search: Search, start: AnyParams, names: Sequence[str] = ()) -> list[Method]:
+    """`start` with each combination of the search's values for `names`, by default for all."""
+    names = names or list(chain(*search.stages))
+    combinations = product(*(getattr(search, name) for name in names))
+    return [Method.of(replace(start, **dict(zip(names, c, strict=True)))) for c in combinations]
 
 
 def with_baselines(

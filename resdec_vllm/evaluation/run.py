@@ -8,20 +8,22 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
 
+from resdec_vllm.evaluation.backends.base import Identity
+from resdec_vllm.evaluation.benchmarks.catalogue import BENCHMARKS
 from resdec_vllm.evaluation.errors import EvaluationError, quoted
 from resdec_vllm.evaluation.items import Answer, Item
-from resdec_vllm.evaluation.methods import Method, Model, Sampler, Search
+from resdec_vllm.evaluation.methods import Method, Model, Sampler, Search, grid, with_baselines
 
-FORMAT = 2
-# Format 1 lacks only what has a default: the grounded method and its search.
-_READABLE = (1, FORMAT)
+FORMAT = 3
+# Earlier formats lack only what has a default: the model's identity, and in 1 the grounded method.
+_READABLE = (1, 2, FORMAT)
 _MANIFEST, _ITEMS, _ANSWERS, _LOCK = "run.json", "items.jsonl", "answers.jsonl", ".lock"
 Stored = TypeVar("Stored")
 
@@ -37,12 +39,19 @@ class Settings:
     search: Search | None = None
     word_list: tuple[tuple[str, ...], ...] = ()
 
+    def all_methods(self) -> Sequence[Method]:
+        """Those that the run may have answers of."""
+        if self.search is None:
+            return self.methods
+        return with_baselines(grid(self.search, self.search.defaults), self.sampler)
+
 
 @dataclass(frozen=True)
 class _Manifest:
     format: int
     settings: Settings
     images: str  # where they were last; a run may be resumed with the same images elsewhere
+    identity: Identity = field(default_factory=Identity)
 
 
 @dataclass(frozen=True)
@@ -60,10 +69,11 @@ class Run:
         self.folder = folder
         manifest = _read_manifest(folder / _MANIFEST)
         self.settings, self.images = manifest.settings, Path(manifest.images)
+        self.identity = manifest.identity
         self.items = list(_read_lines(folder / _ITEMS, Item))
         self.image_digests: dict[str, str] = {}  # by item, as the model saw them
         self._answers: dict[str, dict[str, Answer]] = {}
-        self._failures: dict[tuple[str, str], str] = {}
+        self._failures: dict[str, dict[str, str]] = {}
         for line in _read_lines(folder / _ANSWERS, _Line):
             self._note(line)
 
@@ -74,9 +84,17 @@ class Run:
     def has_answers(self) -> bool:
         return any(self._answers.values())
 
+    @property
+    def answer_count(self) -> int:
+        return sum(map(len, self._answers.values()))
+
+    def asked(self, method: Method) -> set[str]:
+        """The ids of the items, whether or not an answer came."""
+        return self.answers(method).keys() | self._failures.get(method.name, {}).keys()
+
     def failure(self, item: Item, method: Method) -> str:
         """Why there is no answer."""
-        return self._failures.get((item.id, method.name), "not asked yet")
+        return self._failures.get(method.name, {}).get(item.id, "not asked yet")
 
     def add(self, item: Item, method: Method, result: Answer | str, digest: str | None) -> None:
         """Keep an answer, or the reason why there is none."""
@@ -90,7 +108,7 @@ class Run:
 
     def _note(self, line: _Line) -> None:
         if line.answer is None:
-            self._failures[line.item, line.method] = line.failure or ""
+            self._failures.setdefault(line.method, {})[line.item] = line.failure or ""
             return
         self._answers.setdefault(line.method, {}).setdefault(line.item, line.answer)
         if line.image_digest:
@@ -114,18 +132,18 @@ def resume(folder: Path, settings: Settings, items: Sequence[Item], images: Path
             raise EvaluationError(f"{folder} has answers but no {_MANIFEST}.")
         if run is None or not run.has_answers:
             log.write_bytes(b"")
-            write_whole(folder / _ITEMS, "".join(map(_line_of, items)))
-            _write_manifest(folder, settings, images)
+            _write_outline(folder, items, settings, images, Identity())
             run = Run(folder)
         _require_the_same(run, settings, items)
         # A kill can cut the last line short. That answer is asked for again.
         os.truncate(log, log.read_bytes().rfind(b"\n") + 1)
-        run.images = images
+        run.images, run.items = images, list(items)
         yield run
 
 
-def remember_images(run: Run) -> None:
-    _write_manifest(run.folder, run.settings, run.images)
+def remember(run: Run) -> None:
+    """Stores what a resumed run may change, such as where its images are."""
+    _write_outline(run.folder, run.items, run.settings, run.images, run.identity)
 
 
 def write_whole(path: Path, text: str) -> None:
@@ -153,8 +171,9 @@ def _locked(folder: Path) -> Iterator[None]:
 
 def _require_the_same(run: Run, settings: Settings, items: Sequence[Item]) -> None:
     changes = list(_changes("", asdict(run.settings), asdict(settings)))
-    # The order of a file's rows does not matter.
-    if differing := set(run.items).symmetric_difference(items):
+    # The order of a file's rows does not matter, nor how it spells a truth.
+    canonical = BENCHMARKS[settings.benchmark].canonical
+    if differing := set(map(canonical, run.items)) ^ set(map(canonical, items)):
         first = min(item.id for item in differing)
         changes.append(f"the questions differ, as at {quoted(first)}")
     if changes:
@@ -173,8 +192,11 @@ def _changes(name: str, old: Any, new: Any) -> Iterator[str]:
         yield f"{name} {values if len(values) < 200 else 'changed'}"
 
 
-def _write_manifest(folder: Path, settings: Settings, images: Path) -> None:
-    manifest = _Manifest(FORMAT, settings, str(images.resolve()))
+def _write_outline(
+    folder: Path, items: Sequence[Item], settings: Settings, images: Path, identity: Identity
+) -> None:
+    write_whole(folder / _ITEMS, "".join(map(_line_of, items)))
+    manifest = _Manifest(FORMAT, settings, str(images.resolve()), identity)
     write_whole(folder / _MANIFEST, json.dumps(asdict(manifest), indent=2) + "\n")
 
 

@@ -1,5 +1,6 @@
 """Metrics of several methods on the same items, with a paired bootstrap over their images."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from resdec_vllm.evaluation.benchmarks.metrics import NEITHER, Metric, Totals
 RESAMPLES = 10_000
 # With fewer, even a change in the same direction on all of them has a chance above 5%.
 LEAST_CLUSTERS = 6
+# The share of full marks that a comparison must be able to see, to say that nothing is gained.
+NOTABLE_GAIN = 0.05
 _ROUNDING = 1e-9
 _DRAWS_AT_ONCE = 2**22
 
@@ -106,6 +109,31 @@ class Bootstrap:
 
         gains = mixed(method, baseline) - mixed(baseline, method)
         return 1 - float(np.mean(np.abs(gains) < abs(gain) - _ROUNDING))
+
+
+def clusters_needed(metric: Metric, difference: Difference, clusters: int) -> int | None:
+    """About how many would show a gain or rule out a notable one. None if these do."""
+    if difference.verdict != NO_CLEAR_DIFFERENCE:
+        return None
+    # A change on one cluster in 20 can miss a sample of up to 60 altogether (the rule of three).
+    least = round(3 / NOTABLE_GAIN)
+    needed = max(least, 2 * clusters)
+    value, low, high = difference.value, difference.low, difference.high
+    if value is not None and low is not None and high is not None:
+        notable = NOTABLE_GAIN * metric.full_marks
+        if clusters >= least and max(metric.better * low, metric.better * high) <= notable:
+            return None
+        gain, error = max(metric.better * value, 0), (high - low) / 3.92
+        # A test at 5% sees an effect of 2.8 standard errors four times in five.
+        enough = clusters * (2.8 * error / max(gain, notable - gain)) ** 2
+        needed = max(least, clusters + 1, math.ceil(enough))
+    return roughly(needed)
+
+
+def roughly(count: float) -> int:
+    """Rounded up, to two digits at most."""
+    step = 10 ** max(1, len(str(int(count))) - 2)
+    return int(math.ceil(count / step - _ROUNDING) * step)
 
 
 def _compute(metric: Metric, totals: Totals) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, product
+from itertools import chain
 from typing import Any
 
 from resdec_vllm.evaluation.benchmarks.base import Benchmark
@@ -10,11 +10,13 @@ from resdec_vllm.evaluation.comparison import Outcome, Unanswered, answered, com
 from resdec_vllm.evaluation.errors import EvaluationError
 from resdec_vllm.evaluation.grading import Readings
 from resdec_vllm.evaluation.items import Item, by_cluster, draw
-from resdec_vllm.evaluation.methods import STANDARD, Method, Search, with_baselines
+from resdec_vllm.evaluation.methods import STANDARD, Method, Search, grid, with_baselines
 from resdec_vllm.evaluation.run import Run
-from resdec_vllm.evaluation.statistics import LEAST_CLUSTERS
+from resdec_vllm.evaluation.statistics import LEAST_CLUSTERS, roughly
 
 Ask = Callable[[Sequence[Item], Sequence[Method], str], None]
+# The best setting on fewer images is luck, so its failure says nothing of the others.
+_LEAST_SEARCHED = 20
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Tuning:
     # What to send: the winner only if the held-out images confirm it.
     decoding: str | dict[str, object]
     min_p: float | None
+    images_needed: int | None  # about how many in all, if these are too few to tell
 
 
 def split(items: Sequence[Item], search: Search, seed: int) -> tuple[list[Item], list[Item]]:
@@ -36,42 +39,76 @@ def split(items: Sequence[Item], search: Search, seed: int) -> tuple[list[Item],
     if held_out < LEAST_CLUSTERS or held_out == clusters:
         raise EvaluationError(
             f"Tuning needs at least {LEAST_CLUSTERS} images to confirm on, and others to search "
-            f"on. Of {clusters}, --held-out {search.held_out} keeps {held_out}."
+            f"on. Of {clusters}, --held-out {search.held_out} keeps {held_out}. That is too few "
+            "to tell: it takes about 120 in all to see a large gain, and more for a small one."
         )
     return draw(items, held_out, f"held out {seed}", evenly=False)
 
 
-def tune(run: Run, benchmark: Benchmark, search: Search, ask: Ask) -> tuple[Tuning, Outcome]:
-    """Each stage starts from the best so far. Then the test."""
+def tune(run: Run, benchmark: Benchmark, search: Search, ask: Ask | None) -> tuple[Tuning, Outcome]:
+    """Without `ask`, the search is the one that was stored, however its answers are read now."""
     held_out, items = split(run.items, search, run.settings.sampler.seed)
-    best = search.defaults
-    for name in chain(*search.stages):
-        best = replace(best, **{name: _nearest(getattr(search, name), getattr(best, name))})
-    tried = [STANDARD]
-    for names in search.stages:
-        grid = product(*(getattr(search, name) for name in names))
-        stage = [replace(best, **dict(zip(names, values, strict=True))) for values in grid]
-        tried = list(dict.fromkeys([*tried, *map(Method.of, stage)]))
-        ask(items, tried, f"Searching {' and '.join(names)}")
-        scored, unanswered = answered(run, benchmark, items, tried)
-        trials = _ranked(run, benchmark, scored, tried)
-        best = next(method.params for method in trials if method.params)
+    path = _search(run, benchmark, search, items, ask) if ask else []
+    tried = [STANDARD, *_most_asked(run, items, grid(search, search.defaults))]
+    if ask:
+        # The search may have taken another path before, whose settings stay in the contest.
+        ask(items, [method for method in tried if method not in path], "Searching")
+    scored, unanswered = answered(run, benchmark, items, tried)
+    trials = _ranked(run, benchmark, scored, tried)
+    contenders = [method for method in trials if method.params]
+    winner = (contenders if ask else _most_asked(run, held_out, contenders))[0]
 
-    winner = Method.of(best)
     methods = with_baselines([winner], run.settings.sampler)
-    ask(held_out, methods, "Confirming")
+    if ask:
+        ask(held_out, methods, "Confirming")
     outcome = compare(run, benchmark, held_out, methods)
-    advised = _advised(outcome, winner, methods)
+    advised, searched = _advised(outcome, winner, methods), len(by_cluster(scored))
     tuning = Tuning(
-        len(by_cluster(scored)),
+        searched,
         {method.label: value for method, value in trials.items()},
         winner.label,
         len(items) - len(scored),
         unanswered,
         advised.decoding,
         advised.min_p or None,
+        _images_needed(outcome, winner, advised, searched, len(held_out) / len(run.items)),
     )
     return tuning, outcome
+
+
+def _search(
+    run: Run, benchmark: Benchmark, search: Search, items: Sequence[Item], ask: Ask
+) -> list[Method]:
+    """Each stage starts from the best so far."""
+    best = search.defaults
+    for name in chain(*search.stages):
+        best = replace(best, **{name: _nearest(getattr(search, name), getattr(best, name))})
+    tried = [STANDARD]
+    for names in search.stages:
+        tried = list(dict.fromkeys([*tried, *grid(search, best, names)]))
+        ask(items, tried, f"Searching {' and '.join(names)}")
+        scored, _ = answered(run, benchmark, items, tried)
+        best = next(m.params for m in _ranked(run, benchmark, scored, tried) if m.params)
+    return tried
+
+
+def _most_asked(run: Run, items: Sequence[Item], methods: Sequence[Method]) -> list[Method]:
+    ids = {item.id for item in items}
+    counts = {method: len(run.asked(method) & ids) for method in methods}
+    most = max(counts.values())
+    return [method for method in methods if counts[method] == most]
+
+
+def _images_needed(
+    outcome: Outcome, winner: Method, advised: Method, searched: int, held_out: float
+) -> int | None:
+    if advised == winner:
+        return None
+    pair, comparisons = (winner.label, advised.label), outcome.summary.overall.comparisons
+    [to_confirm] = (c.images_needed or 0 for c in comparisons if (c.method, c.baseline) == pair)
+    if not to_confirm and searched >= _LEAST_SEARCHED:
+        return None
+    return roughly(max(to_confirm / held_out, _LEAST_SEARCHED / (1 - held_out)))
 
 
 def _advised(outcome: Outcome, winner: Method, methods: Sequence[Method]) -> Method:
@@ -85,8 +122,8 @@ def _advised(outcome: Outcome, winner: Method, methods: Sequence[Method]) -> Met
 def _ranked(
     run: Run, benchmark: Benchmark, items: Sequence[Item], methods: Sequence[Method]
 ) -> dict[Method, float | None]:
-    """Of methods that tie, the one with more of the defaults leads, and then the first tried."""
-    [metric] = (m for m in benchmark.metrics(items) if m.key == benchmark.primary)
+    """Of methods that tie, the one with more of the defaults leads, and then the first given."""
+    metric = benchmark.main_metric(items)
     values = {
         method: Readings.of(benchmark, items, run.answers(method)).tally(items).value(metric)
         for method in methods

@@ -89,7 +89,16 @@ def test_saying_less_does_not_pass_for_seeing_better(tmp_path, script):
     assert verdicts(summary) == [("resdec", "standard", "worse")]
 
 
-def test_a_server_that_ignores_the_field_is_refused(pope, script, tmp_path):
+@pytest.mark.parametrize("has_route", [True, False], ids=["direct", "behind a router"])
+def test_the_server_rejects_no_probe(pope, script, has_route):
+    script.has_route = has_route
+    resdec("eval", *pope)
+    assert (script.rejected, len(script.asked)) == (0, 40)
+
+
+@pytest.mark.parametrize("has_route", [False, True], ids=["stock", "a gateway drops the field"])
+def test_a_server_that_ignores_the_field_is_refused(pope, script, tmp_path, has_route):
+    script.has_route = has_route
     script.has_plugin = False
     assert "ignores `decoding`" in refusal("eval", *pope)
     assert (script.asked, (tmp_path / "run").exists()) == ([], False)
@@ -101,6 +110,24 @@ def test_the_api_key_is_sent_and_never_stored(pope, script, tmp_path):
     assert "sesame" not in refusal("eval", *pope, "--api-key", "open\rsesame")
     resdec("eval", *pope, "--api-key", f"{script.key}\r")
     assert not [path for path in (tmp_path / "run").iterdir() if script.key in path.read_text()]
+
+
+def test_nothing_that_is_meant_for_openai_is_sent(pope, script, monkeypatch):
+    for name in "API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID":
+        monkeypatch.setenv(f"OPENAI_{name}", "private")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "Authorization: private\nX-Key: private")
+    monkeypatch.delenv("VLLM_API_KEY", raising=False)
+    script.key = "ours"
+    assert "VLLM_API_KEY" in refusal("eval", *pope)
+    monkeypatch.setenv("VLLM_API_KEY", "ours")
+    resdec("eval", *pope)
+    assert "HTTP 401" in refusal("eval", *pope, "--api-key", "the option comes first")
+    assert "private" not in "".join(script.headers)
+
+
+def test_too_few_images_are_not_taken_for_no_difference(pope, script):
+    script.reply = truth_of
+    assert "Too few images to tell whether it helps: 10," in resdec("eval", *pope).stdout
 
 
 def test_failures_are_reported_left_out_and_tried_again(pope, script, tmp_path):

@@ -134,6 +134,17 @@ def test_a_question_that_breaks_the_model_costs_no_other(built, tmp_path):
     }
 
 
+def test_answers_are_reused_only_for_the_same_weights(tmp_path):
+    model = vision.llava(tmp_path / "model")
+    arguments = command(tmp_path, tmp_path / "model", QUESTIONS[:2])
+    resdec(*arguments)
+    assert "Reusing 4 stored answers: the weights are the same" in resdec(*arguments).stderr
+    # Too small a change for any answer to show it.
+    next(model.parameters()).data += 1e-6
+    model.save_pretrained(tmp_path / "model")
+    assert "other weights" in refusal(*arguments)
+
+
 def test_a_model_that_cannot_be_loaded_leaves_no_run(tmp_path):
     assert "Cannot load" in refusal(*command(tmp_path, tmp_path))
     assert not (tmp_path / "run").exists()

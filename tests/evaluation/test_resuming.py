@@ -1,14 +1,17 @@
 """A run's folder: nothing is lost, counted twice or mixed with another run."""
 
+import errno
 import json
 import shutil
 import signal
 import subprocess
+import tempfile
 import threading
 from pathlib import Path
 
 import pytest
 
+from resdec_vllm.evaluation.run import Run
 from tests.support.evaluation import as_json, read_lines, refusal, resdec, resdec_knows
 from tests.support.server import BIN
 from tests.support.vision import noise
@@ -117,11 +120,41 @@ def test_a_newer_format_or_damage_is_refused(pope, tmp_path):
     log, manifest = tmp_path / "run/answers.jsonl", tmp_path / "run/run.json"
     log.write_text("{\n" + log.read_text())
     assert "answers.jsonl, line 1, is damaged" in refusal("eval", *pope)
-    manifest.write_text(json.dumps({"format": 3}))
-    assert "has format 3" in refusal("report", tmp_path / "run")
+    manifest.write_text(json.dumps({"format": 4}))
+    assert "has format 4" in refusal("report", tmp_path / "run")
 
 
 STORED = Path(__file__).parent / "stored_runs"
+
+
+@pytest.mark.parametrize("has_temporary_folder", [True, False])
+def test_a_read_only_run_is_reported(tmp_path, monkeypatch, has_temporary_folder):
+    run, spare = shutil.copytree(STORED / "format-2/pope", tmp_path / "run"), tmp_path / "spare"
+    opened = Path.open
+
+    def open_unless_writing(path, mode="r", *arguments, **options):
+        """Permissions would not stop root."""
+        if path.parent == run and mode[0] != "r":
+            raise OSError(errno.EROFS, "Read-only file system")
+        return opened(path, mode, *arguments, **options)
+
+    if has_temporary_folder:
+        spare.mkdir()
+    monkeypatch.setattr(Path, "open", open_unless_writing)
+    monkeypatch.setattr(tempfile, "tempdir", str(spare))
+    result = resdec("report", run)
+    assert "resdec against standard" in result.stdout
+    assert "Read-only file system" in result.stderr
+    pages = [page for page in tmp_path.rglob("report.html") if str(page) in result.stdout]
+    assert len(pages) == has_temporary_folder
+
+
+def test_runs_of_format_3_open_whole(tmp_path):
+    run = shutil.copytree(STORED / "format-3/custom", tmp_path / "run")
+    methods = as_json("report", run)["overall"]["methods"]
+    accuracy = {label: each["sensible"]["accuracy"]["value"] for label, each in methods.items()}
+    assert accuracy == {"standard": 25, "resdec": 100}
+    assert (Run(run).identity.path, len(Run(run).identity.first_tokens)) == ("org/model", 4)
 
 
 def test_runs_of_format_2_open_whole(tmp_path):

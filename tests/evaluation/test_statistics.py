@@ -6,7 +6,7 @@ from scipy import stats
 
 from resdec_vllm.evaluation.benchmarks.metrics import ACCURACY, LOWER, NEITHER, Metric, share
 from resdec_vllm.evaluation.items import Item, draw
-from resdec_vllm.evaluation.statistics import Bootstrap, Tally
+from resdec_vllm.evaluation.statistics import Bootstrap, Tally, clusters_needed
 
 
 def bootstrap(questions, *right):
@@ -52,6 +52,18 @@ def test_methods_that_are_alike_are_seldom_told_apart():
 def test_a_few_changed_images_prove_nothing(changed, verdict):
     found = bootstrap([1] * 50, [0] * 50, np.arange(50) < changed).difference(ACCURACY, 1, 0)
     assert (found.low > 0, found.verdict) == (True, verdict)
+
+
+def test_the_images_said_to_be_needed_show_the_gain_about_four_times_in_five():
+    def trial(wins, losses, images):
+        won, lost = np.arange(images) < wins, np.arange(images) >= images - losses
+        return bootstrap([1] * images, lost, won).difference(ACCURACY, 1, 0)
+
+    needed = clusters_needed(ACCURACY, trial(12, 6, 60), 60)
+    random = np.random.default_rng(3)
+    wins, losses, _ = random.multinomial(needed, [0.2, 0.1, 0.7], 2000).T
+    assert 0.7 < np.mean(stats.binom.cdf(losses, wins + losses, 0.5) < 0.025) < 0.9
+    assert clusters_needed(ACCURACY, trial(10, 10, 400), 400) is None
 
 
 def test_every_stratum_is_drawn_from():

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from resdec_vllm.decoding import parse_field
+from resdec_vllm.evaluation.benchmarks.pope import Pope
 from tests.support.evaluation import as_json, pope_files, question_of, refusal, resdec, truth_of
 
 BEST = {"method": "resdec", "alpha": 0.25, "beta": 0.3, "window": 16, "candidates": 32}
@@ -68,7 +69,48 @@ def test_a_winner_that_only_fits_the_search_is_not_recommended(tune, script):
     summary = as_json(*tune)
     assert (summary["tuning"]["winner"], summary["tuning"]["trials"]["resdec"]) == ("resdec", 100)
     assert summary["tuning"]["decoding"] == "standard"
-    assert "Standard decoding is best" in resdec(*tune).stdout
+
+
+@pytest.mark.parametrize(
+    ("images", "held_out", "needed"), [(12, 0.5, 120), (63, 0.95, 420), (80, 0.75, None)]
+)
+def test_standard_decoding_is_best_only_on_enough_images(
+    pope, script, tmp_path, images, held_out, needed
+):
+    pope_files(tmp_path, images)
+    script.reply = truth_of
+    one = "--alpha", 0.5, "--beta", 0.1, "--window", 8, "--candidates", 128
+    output = resdec("tune", *pope, *one, "--held-out", held_out).stdout
+    assert ("Standard decoding is best" in output) == (needed is None)
+    assert (f"{images}, where it would take about {needed}." in output) == (needed is not None)
+    assert as_json("report", tmp_path / "run")["tuning"]["images_needed"] == needed
+
+
+def test_a_reading_that_changes_the_winner_breaks_no_stored_search(
+    tune, script, tmp_path, monkeypatch
+):
+    def reply(body):
+        """Alpha 0.25 is always right, in French. Alpha 0.5 is right on most images."""
+        if body["decoding"] == "standard":
+            return "Yes"
+        if body["decoding"]["alpha"] == 0.25:
+            return {"Yes": "Oui", "No": "Non"}[truth_of(body)]
+        return truth_of(body) if image_of(body) % 4 else "Yes"
+
+    script.reply = reply
+    with monkeypatch.context() as patch:
+        patch.setattr(Pope, "sensibly", lambda _self, _item, text: text.lower())
+        before = as_json(*tune)
+    after = as_json("report", tmp_path / "run")
+    assert after["overall"] == before["overall"]
+    assert after["tuning"]["decoding"] == before["tuning"]["decoding"]
+    assert after["tuning"]["decoding"]["alpha"] == 0.5
+    assert after["tuning"]["trials"].keys() == before["tuning"]["trials"].keys()
+    assert "alpha=0.25 leads the search" in resdec("report", tmp_path / "run").stdout
+
+    again = as_json(*tune)
+    assert again["tuning"]["decoding"]["alpha"] == 0.25
+    assert as_json("report", tmp_path / "run") == again
 
 
 def test_a_gain_that_the_cut_alone_gives_is_credited_to_it(tune, script):

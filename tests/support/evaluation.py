@@ -82,21 +82,33 @@ class Script:
     """`reply` maps a request to an answer, an HTTP status, or None to drop the connection."""
 
     def __init__(self, reply):
-        self.reply, self.asked = reply, []
-        self.has_plugin, self.is_up, self.key = True, True, None
+        self.reply, self.asked, self.asked_again, self.headers = reply, [], [], []
+        self.has_plugin, self.has_route, self.is_up, self.key = True, True, True, None
+        self.root, self.logprobs, self.rejected = None, None, 0
 
-    def respond(self, body, authorization):
+    def respond(self, path, body, headers):
+        self.headers.append(str(headers))
         if not self.is_up:
             return None
-        if self.key and authorization != f"Bearer {self.key}":
+        if self.key and headers["Authorization"] != f"Bearer {self.key}":
             return 401, {"error": "Unauthorized"}
+        if path.endswith("/decoding"):
+            return (200, {"methods": {}}) if self.has_route else (404, {})
         if body is None:
-            return 200, {"data": [{"id": "scripted"}]}
+            return 200, {"data": [{"id": "scripted", "root": self.root}]}
         if body["decoding"] == "?" and self.has_plugin:
+            self.rejected += 1
             return 400, {"error": {"message": "decoding is wrong", "param": "decoding"}}
-        text = "Hi"
-        if not isinstance(body["messages"][0]["content"], str):
-            self.asked.append(body)
+        if body.get("logprobs"):
+            if self.logprobs is None:
+                return 400, {"error": {"message": "no logprobs"}}
+            tokens = [{"token": token, "logprob": value} for token, value in self.logprobs.items()]
+            return 200, {"choices": [{"logprobs": {"content": [{"top_logprobs": tokens}]}}]}
+        if isinstance(body["messages"][0]["content"], str):
+            is_cut = self.has_plugin and "'beta': 1," in str(body["decoding"])
+            text = "Hi" if is_cut else f"Word {body['seed']}"
+        else:
+            (self.asked_again if body["max_tokens"] == 8 else self.asked).append(body)
             text = self.reply(body)
         if not isinstance(text, str):
             return text and (text, {"error": {"message": "scripted failure"}})
@@ -112,7 +124,7 @@ def scripted_server(reply=resdec_knows):
         def do_POST(self):
             length = int(self.headers.get("Content-Length", 0))
             body = json.loads(self.rfile.read(length)) if length else None
-            if response := script.respond(body, self.headers["Authorization"]):
+            if response := script.respond(self.path, body, self.headers):
                 with suppress(ConnectionError):
                     self.send_response(response[0])
                     self.send_header("Content-Type", "application/json")

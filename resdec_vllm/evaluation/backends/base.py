@@ -1,6 +1,7 @@
 """What a run needs of a backend."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from resdec_vllm.evaluation.images import Picture
@@ -14,6 +15,16 @@ class Job(NamedTuple):
     methods: list[Method]
 
 
+@dataclass(frozen=True)
+class Identity:
+    """What a backend can tell of its model, beyond the name."""
+
+    path: str | None = None  # that a server loaded it from
+    weights: str | None = None  # their digest
+    # By item: the log-probabilities of its answer's likeliest first tokens.
+    first_tokens: dict[str, dict[str, float]] = field(default_factory=dict)
+
+
 # Takes an answer, or the reason why there is none.
 Deliver = Callable[[Job, Method, Answer | str], None]
 
@@ -21,6 +32,9 @@ Deliver = Callable[[Job, Method, Answer | str], None]
 class Backend(Protocol):
     def prepare(self, methods: Sequence[Method]) -> None:
         """Get ready, and raise `EvaluationError` unless each of `methods` would be applied."""
+
+    def identify(self, jobs: Sequence[Job]) -> Identity:
+        """Comes after `prepare`. It may put the questions of `jobs` to the model."""
 
     def answer(self, jobs: Iterator[Job], sampler: Sampler, deliver: Deliver) -> None:
         """Deliver each job's result under each of its methods, as soon as it is known."""

@@ -1,5 +1,6 @@
 """A vision-language model in transformers: from questions to its inputs, and back to answers."""
 
+import hashlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -40,6 +41,13 @@ class Checkpoint:
         # An encoder-decoder model begins its answer afresh. Others continue the prompt.
         self._has_encoder = self.decoder.config.is_encoder_decoder
         tokenizer.padding_side = "right" if self._has_encoder else "left"
+
+    def digest(self) -> str:
+        """Of the weights as they were loaded, wherever from, and the chat template."""
+        digest = hashlib.sha256(str(self.processor.chat_template).encode())
+        for weights in self.model.state_dict().values():
+            digest.update(weights.reshape(-1).cpu().view(torch.uint8).numpy())
+        return digest.hexdigest()[:16]
 
     def inputs(self, jobs: Sequence[Job]) -> dict[str, Any]:
         """Either all of `jobs` have an image, or none."""

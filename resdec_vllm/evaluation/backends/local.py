@@ -11,7 +11,7 @@ import transformers
 from torch import Tensor
 
 from resdec_vllm.core.params import MAX_WINDOW
-from resdec_vllm.evaluation.backends.base import Deliver, Job
+from resdec_vllm.evaluation.backends.base import Deliver, Identity, Job
 from resdec_vllm.evaluation.backends.checkpoint import Checkpoint
 from resdec_vllm.evaluation.backends.sharing import FirstCall, ImageFeatures
 from resdec_vllm.evaluation.errors import EvaluationError
@@ -51,6 +51,9 @@ class LocalBackend:
                 body_of(model)
         except ValueError as error:
             raise EvaluationError(str(error)) from None
+
+    def identify(self, jobs: Sequence[Job]) -> Identity:
+        return Identity(weights=self.checkpoint.digest())
 
     def answer(self, jobs: Iterator[Job], sampler: Sampler, deliver: Deliver) -> None:
         while batch := list(islice(jobs, self._batch_size)):

@@ -1,102 +1,127 @@
 """Answers from a vLLM server with the plugin, through the `openai` client."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
 
 import openai
-from pydantic import AnyHttpUrl
 
 from resdec_vllm.decoding import FIELD
-from resdec_vllm.evaluation.backends.base import Deliver, Job
+from resdec_vllm.evaluation.backends import probes
+from resdec_vllm.evaluation.backends.base import Deliver, Identity, Job
+from resdec_vllm.evaluation.backends.connection import Connection, cause_of
 from resdec_vllm.evaluation.errors import EvaluationError
 from resdec_vllm.evaluation.items import Answer, seed_of
-from resdec_vllm.evaluation.methods import Method, Sampler
+from resdec_vllm.evaluation.methods import STANDARD, Method, Sampler
 
 RETRY_SECONDS = (0.5, 2.0, 8.0)
 _PASSING = (openai.APIConnectionError, openai.InternalServerError, openai.RateLimitError)
 _FATAL = (openai.AuthenticationError, openai.PermissionDeniedError, openai.NotFoundError)
+# The last three come from a reply that is not what the API describes.
+_NO_USE = (openai.APIError, AttributeError, TypeError, ValueError)
+_LIKELIEST_TOKENS = 10
+Result = TypeVar("Result")
 
 
 class ServerBackend:
-    def __init__(
-        self, url: str, model: str | None, api_key: str | None, concurrency: int, timeout: float
-    ) -> None:
-        api_key = (api_key or "").strip()
-        if not (api_key.isascii() and api_key.isprintable()):
-            raise EvaluationError("The API key has a character that is not printable ASCII.")
-        self._concurrency = concurrency
-        self._options: dict[str, Any] = {
-            "base_url": _base_url(url),
-            "api_key": api_key or "unused",
-            "timeout": timeout,
-            # Our own retries first check that it is still a server with the plugin.
-            "max_retries": 0,
-        }
+    def __init__(self, connection: Connection, model: str | None, concurrency: int) -> None:
+        self._connection, self._concurrency = connection, concurrency
         self._outages = self._outages_checked = 0
+        self._accepted: set[Method] = set()
+        self._path: str | None = None
         self.model = model or self._only_model()
 
     def prepare(self, methods: Sequence[Method]) -> None:
-        async def check() -> None:
-            async with openai.AsyncOpenAI(**self._options) as client:
-                await self._require_the_plugin(client)
-                for method in methods:
-                    await self._probe(client, method.decoding)
+        async def check(client: openai.AsyncOpenAI) -> None:
+            if not self._accepted:
+                await self._require_the_same_server(client)
+            for method in untried:
+                await probes.sample(client, self.model, method.decoding)
+                self._accepted.add(method)
 
         try:
-            asyncio.run(check())
+            if untried := [method for method in methods if method not in self._accepted]:
+                self._with_client(check)
         except openai.APIError as error:
-            raise EvaluationError(f"The server failed a test request: {_cause(error)}") from None
+            raise EvaluationError(f"The server failed a test request: {cause_of(error)}") from None
+
+    def identify(self, jobs: Sequence[Job]) -> Identity:
+        async def likeliest(client: openai.AsyncOpenAI) -> dict[str, dict[str, float]]:
+            found, wanted = {}, {"logprobs": True, "top_logprobs": _LIKELIEST_TOKENS}
+            for job in jobs:
+                with suppress(*_NO_USE, IndexError):  # a server need not give logprobs
+                    reply = await self._complete(client, job, STANDARD, Sampler(1), **wanted)
+                    tokens = reply.choices[0].logprobs.content[0].top_logprobs
+                    # Of tokens that are spelled alike, the likeliest is kept.
+                    found[job.item.id] = {each.token: each.logprob for each in reversed(tokens)}
+            return {key: tokens for key, tokens in found.items() if tokens}
+
+        return Identity(path=self._path, first_tokens=self._with_client(likeliest))
 
     def answer(self, jobs: Iterator[Job], sampler: Sampler, deliver: Deliver) -> None:
         requests = ((job, method) for job in jobs for method in job.methods)
+        checking = asyncio.Lock()
 
         async def work(client: openai.AsyncOpenAI) -> None:
             for job, method in requests:
-                deliver(job, method, await self._ask(client, job, method, sampler))
+                deliver(job, method, await self._ask(client, checking, job, method, sampler))
 
-        async def work_together() -> None:
-            async with openai.AsyncOpenAI(**self._options) as client, asyncio.TaskGroup() as group:
+        async def work_together(client: openai.AsyncOpenAI) -> None:
+            async with asyncio.TaskGroup() as group:
                 for _ in range(self._concurrency):
                     group.create_task(work(client))
 
         try:
-            asyncio.run(work_together())
+            self._with_client(work_together)
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
 
+    def _with_client(self, work: Callable[[openai.AsyncOpenAI], Awaitable[Result]]) -> Result:
+        async def connected() -> Result:
+            async with self._connection.client() as client:
+                return await work(client)
+
+        return asyncio.run(connected())
+
     async def _ask(
-        self, client: openai.AsyncOpenAI, job: Job, method: Method, sampler: Sampler
+        self,
+        client: openai.AsyncOpenAI,
+        checking: asyncio.Lock,
+        job: Job,
+        method: Method,
+        sampler: Sampler,
     ) -> Answer | str:
         waits = iter(RETRY_SECONDS)
         while True:
             server_is_up = False
             try:
-                if (outages := self._outages) != self._outages_checked:
-                    await self._require_the_plugin(client)
-                    self._outages_checked = outages
+                async with checking:
+                    if (outages := self._outages) != self._outages_checked:
+                        await self._require_the_same_server(client)
+                        self._outages_checked = outages
                 server_is_up = True
-                return await self._request(client, job, method, sampler)
+                return _answer_in(await self._complete(client, job, method, sampler))
             except _PASSING as error:
                 self._outages += 1
                 if (seconds := next(waits, None)) is not None:
                     await asyncio.sleep(seconds)
                 elif server_is_up:
-                    return f"request failed: {_cause(error)}"
+                    return f"request failed: {cause_of(error)}"
                 else:
-                    raise EvaluationError(f"The server is gone: {_cause(error)}") from None
+                    raise EvaluationError(f"The server is gone: {cause_of(error)}") from None
             except openai.APIError as error:
                 if isinstance(error, _FATAL) or not server_is_up:
-                    raise EvaluationError(f"The server refused: {_cause(error)}") from None
-                return f"request failed: {_cause(error)}"
+                    raise EvaluationError(f"The server refused: {cause_of(error)}") from None
+                return f"request failed: {cause_of(error)}"
 
-    async def _request(
-        self, client: openai.AsyncOpenAI, job: Job, method: Method, sampler: Sampler
-    ) -> Answer | str:
+    async def _complete(
+        self, client: openai.AsyncOpenAI, job: Job, method: Method, sampler: Sampler, **more: Any
+    ) -> Any:
         content: list[Any] = [{"type": "text", "text": job.item.question}]
         if job.picture:
             content.insert(0, {"type": "image_url", "image_url": {"url": job.picture.url}})
-        reply = await client.chat.completions.create(
+        return await client.chat.completions.create(
             model=self.model,
             messages=[{"role": "user", "content": content}],
             max_tokens=sampler.max_tokens,
@@ -110,55 +135,38 @@ class ServerBackend:
                 "top_k": sampler.top_k,
                 "repetition_penalty": 1.0,
             },
+            **more,
         )
-        if not getattr(reply, "choices", None):
-            return "request failed: the reply has no answer"
-        choice = reply.choices[0]
-        if choice.finish_reason not in ("stop", "length"):
-            return f"request failed: it ended with {choice.finish_reason}"
-        return Answer((choice.message.content or "").strip(), choice.finish_reason == "length")
 
-    async def _require_the_plugin(self, client: openai.AsyncOpenAI) -> None:
-        try:
-            await self._probe(client, "?")
-        except openai.BadRequestError as error:
-            if error.param != FIELD:
-                raise
-        else:
-            raise EvaluationError(
-                f"The server ignores `{FIELD}`, so every method would give the same answers. "
-                "Install resdec-vllm beside its vLLM and restart it."
-            )
-
-    async def _probe(self, client: openai.AsyncOpenAI, decoding: object) -> None:
-        await client.chat.completions.create(
-            model=self.model,
-            messages=[{"role": "user", "content": "Hello"}],
-            max_tokens=1,
-            extra_body={FIELD: decoding},
-        )
+    async def _require_the_same_server(self, client: openai.AsyncOpenAI) -> None:
+        await probes.require_the_plugin(client, self.model)
+        path = None
+        with suppress(*_NO_USE):  # a router need not list its models
+            path = (await _paths_of_models(client)).get(self.model)
+        if path and self._path and path != self._path:
+            raise EvaluationError(f"The server came back with {path} in place of {self._path}.")
+        self._path = self._path or path
 
     def _only_model(self) -> str:
         try:
-            with openai.OpenAI(**self._options) as client:
-                names = [model.id for model in client.models.list()]
-        except (openai.APIError, AttributeError, TypeError) as error:  # or not JSON at all
-            raise EvaluationError(f"Cannot list the server's models: {_cause(error)}") from None
+            names = list(self._with_client(_paths_of_models))
+        except _NO_USE as error:
+            raise EvaluationError(f"Cannot list the server's models: {cause_of(error)}") from None
         if len(names) != 1:
             raise EvaluationError(f"Choose one of the server's models with --model: {names}")
         return names[0]
 
 
-def _base_url(text: str) -> str:
-    try:
-        url = AnyHttpUrl(text)
-    except ValueError:
-        raise EvaluationError("--base-url must look like http://127.0.0.1:8000/v1") from None
-    return f"{url}v1" if url.path == "/" else str(url)
+async def _paths_of_models(client: openai.AsyncOpenAI) -> dict[str, str | None]:
+    """By each served name, the folder or hub name that vLLM loaded it from."""
+    cards = (await client.models.list()).data
+    return {card.id: (getattr(card, "root", None) or "").rstrip("/") or None for card in cards}
 
 
-def _cause(error: Exception) -> str:
-    if isinstance(error, openai.APIStatusError):
-        message = error.body.get("message") if isinstance(error.body, dict) else None
-        return f"HTTP {error.status_code}, {str(message or error.body)[:300]}"
-    return f"{error} {error.__cause__ or ''}".strip()
+def _answer_in(reply: Any) -> Answer | str:
+    if not getattr(reply, "choices", None):
+        return "request failed: the reply has no answer"
+    choice = reply.choices[0]
+    if choice.finish_reason not in ("stop", "length"):
+        return f"request failed: it ended with {choice.finish_reason}"
+    return Answer((choice.message.content or "").strip(), choice.finish_reason == "length")

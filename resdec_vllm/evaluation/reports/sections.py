@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from resdec_vllm.evaluation.benchmarks.base import Benchmark
 from resdec_vllm.evaluation.comparison import Comparison, Outcome, Summary, Table, reasons
 from resdec_vllm.evaluation.items import Item
+from resdec_vllm.evaluation.methods import STANDARD
 from resdec_vllm.evaluation.statistics import NO_CLEAR_DIFFERENCE, Difference, Estimate
 from resdec_vllm.evaluation.tuning import Tuning
 
@@ -62,9 +63,13 @@ def conclusions(summary: Summary, tuning: Tuning | None) -> Iterator[Cell]:
             tone="warning",
         )
     for comparison in summary.overall.comparisons:
-        yield Cell(_verdict(summary, comparison), tone=comparison.verdict)
+        verdict = _verdict(summary, comparison)
+        if comparison.images_needed and not tuning:
+            verdict += " " + _too_few(summary.overall.images, comparison.images_needed)
+        yield Cell(verdict, tone=comparison.verdict)
     if tuning:
-        yield Cell(_advice(tuning))
+        yield from _new_leader(tuning)
+        yield Cell(_advice(tuning, summary.overall.images))
 
 
 def of_tuning(tuning: Tuning, summary: Summary) -> Grid:
@@ -86,8 +91,7 @@ def of_scores(
     yield Grid(f"{benchmark.title}: {scores['scored']} answers", header, rows)
     if parts := scores["parts"]:
         rows = [[Cell(name), *cells(part, benchmark.primary)] for name, part in parts.items()]
-        [label] = (metric.label for metric in metrics if metric.key == benchmark.primary)
-        yield Grid(f"{label} by part", header, rows)
+        yield Grid(f"{benchmark.main_metric(items).label} by part", header, rows)
     if scores["misread"]:
         yield Cell(f"Answers misread by {benchmark.official_rule}: {scores['misread']}.")
     if scores["left_out"]:
@@ -113,7 +117,24 @@ def _verdict(summary: Summary, comparison: Comparison) -> str:
     return f"{sentence} Also clear: {', '.join(others)}." if others else sentence
 
 
-def _advice(tuning: Tuning) -> str:
+def _too_few(images: int, needed: int) -> str:
+    return f"Too few images to tell whether it helps: {images}, where it would take about {needed}."
+
+
+def _new_leader(tuning: Tuning) -> Iterator[Cell]:
+    leader = next(label for label in tuning.trials if label != STANDARD.label)
+    if tuning.trials[leader] != tuning.trials[tuning.winner]:
+        yield Cell(
+            f"As the answers are read now, {leader} leads the search. The held-out images tested "
+            f"{tuning.winner}. Repeat the `resdec tune` command to test the new leader."
+        )
+
+
+def _advice(tuning: Tuning, held_out: int) -> str:
+    if tuning.images_needed:
+        too_few = _too_few(tuning.images + held_out, tuning.images_needed)
+        cut = f', "min_p": {tuning.min_p}' if tuning.min_p else ""
+        return f'{too_few} Until then, send\n"decoding": "standard"{cut}'
     if tuning.min_p:
         return (
             f"Standard decoding is best, with a cut: the method adds nothing clear. Send\n"

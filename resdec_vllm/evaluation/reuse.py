@@ -1,0 +1,123 @@
+"""Evidence that a run's stored answers are those of the model that is now being asked.
+
+A name proves nothing: a folder can be overwritten, and a server can give any weights any name.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain, islice, zip_longest
+from statistics import fmean
+from typing import NoReturn
+
+from resdec_vllm.evaluation.backends.base import Backend, Identity, Job
+from resdec_vllm.evaluation.errors import EvaluationError, quoted
+from resdec_vllm.evaluation.images import ImageError, Picture
+from resdec_vllm.evaluation.items import Answer, Item, seed_of
+from resdec_vllm.evaluation.methods import Method
+from resdec_vllm.evaluation.run import Run
+
+_IDENTIFYING_QUESTIONS = 6
+# How far the likeliest tokens' log-probabilities may move, on average, by rounding in 16 bits.
+_ROUNDING = 0.2
+_ASKED_AGAIN = 24
+# Rounding flips a close choice now and then, and all that follows it, so only openings compare.
+_OPENING_TOKENS = 8
+
+
+def confirm_the_model(run: Run, backend: Backend, methods: Sequence[Method]) -> str:
+    """Gives the run its model's identity, or raises. Returns what to tell the user."""
+    try:
+        backend.prepare(methods)
+    except EvaluationError as error:
+        if run.has_answers:
+            _refuse(run, str(error).rstrip("."))
+        raise
+    old = run.identity
+    # The questions that identified the model before come first.
+    items = sorted(run.items, key=lambda item: (item.id not in old.first_tokens, seed_of(item.id)))
+    jobs = _jobs(run, [(item, []) for item in items])
+    new = backend.identify(list(islice(jobs, _IDENTIFYING_QUESTIONS)))
+    if not run.has_answers:
+        run.identity = new
+        return "Reusing 0 stored answers."
+
+    evidence = _same_weights(run, old, new)
+    alike, asked = _ask_again(run, backend)
+    if not (asked or evidence):
+        _refuse(run, "none of its questions could be asked again, to check the model")
+    # With no other evidence, less is put down to noise.
+    if asked - alike > asked / (2 if evidence else 4):
+        _refuse(run, f"{asked - alike} of {asked} stored answers differ when asked again")
+    run.identity = Identity(
+        old.path or new.path, old.weights or new.weights, old.first_tokens or new.first_tokens
+    )
+    evidence.append(f"{alike} of {asked} answers are the same when asked again")
+    return f"Reusing {run.answer_count} stored answers: {', and '.join(evidence)}."
+
+
+def _same_weights(run: Run, old: Identity, new: Identity) -> list[str]:
+    """What shows it, which may be nothing. An equal path does not."""
+    if old.path and new.path and old.path != new.path:
+        _refuse(run, f"they are from {quoted(old.path, 200)}, not {quoted(new.path, 200)}")
+    if old.weights and new.weights:
+        if old.weights != new.weights:
+            _refuse(run, "they are from other weights, or another chat template")
+        return ["the weights are the same"]
+    # A token that has left the likeliest few has fallen at least to the last of them.
+    shifts = [
+        abs(now.get(token, min(value, *now.values())) - value)
+        for key, now in new.first_tokens.items()
+        for token, value in old.first_tokens.get(key, {}).items()
+    ]
+    if shifts and (shift := fmean(shifts)) > _ROUNDING:
+        _refuse(run, f"the model's log-probabilities have moved by {shift:.2f} on average")
+    return ["the model's probabilities are the same"] if shifts else []
+
+
+def _ask_again(run: Run, backend: Backend) -> tuple[int, int]:
+    """How many of some stored answers open as before, and how many could be compared."""
+    agreements = []
+
+    def compare(job: Job, method: Method, result: Answer | str) -> None:
+        stored = run.answers(method)[job.item.id].text
+        # A reasoning model that is cut off has said nothing yet.
+        if isinstance(result, Answer) and (result.text or not result.cut_off or not stored):
+            is_opening = result.cut_off and stored.startswith(result.text)
+            agreements.append(is_opening or stored == result.text)
+
+    sampler = run.settings.sampler
+    # The second try is for a model whose openings were all thoughts.
+    for length in sorted({min(sampler.max_tokens, _OPENING_TOKENS), sampler.max_tokens}):
+        if not agreements:
+            jobs = islice(_jobs(run, _most_telling(run)), _ASKED_AGAIN)
+            backend.answer(jobs, replace(sampler, max_tokens=length), compare)
+    return sum(agreements), len(agreements)
+
+
+def _most_telling(run: Run) -> list[tuple[Item, list[Method]]]:
+    """Each distinct answer in turn, since any model may agree with a run's usual "Yes"."""
+    by_text = defaultdict(list)
+    for method in run.settings.all_methods():
+        name = method.name
+        for key, answer in run.answers(method).items():
+            by_text[answer.text].append((seed_of(key, name), key, method))
+    items = {item.id: item for item in run.items}
+    turns = zip_longest(*sorted(map(sorted, by_text.values())))
+    return [(items[key], [method]) for _, key, method in filter(None, chain.from_iterable(turns))]
+
+
+def _jobs(run: Run, wanted: Sequence[tuple[Item, list[Method]]]) -> Iterator[Job]:
+    for item, methods in wanted:
+        with suppress(ImageError):
+            picture = Picture.read(item.image, run.images).checked() if item.image else None
+            yield Job(item, picture, methods)
+
+
+def _refuse(run: Run, reason: str) -> NoReturn:
+    raise EvaluationError(
+        f"Reusing none of the {run.answer_count} answers in {run.folder}: {reason}. To measure "
+        "this model, choose another --out. To resume, go back to the run's model and its flags. "
+        "`resdec report` shows the stored run without a model."
+    )
