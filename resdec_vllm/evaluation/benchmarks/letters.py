@@ -44,7 +44,7 @@ def choice(text: str, question: str) -> str:
 def letter(text: str, question: str) -> str:
     """The letter that answers a question with no options: the L of "Size L"."""
     said = conclusion(text).replace("*", "")
-    if re.search(r"\b[A-Z][+-](?!\w)|\b[A-Z],? or\b", said):  # another grade, or a hedge
+    if re.search(r"\b[A-Z]([+-](?!\w)|,? (or|plus|minus|positive|negative)\b)", said):
         return UNCLEAR
     found = {each.lower() for each in _ON_ITS_OWN.findall(said)}
     if len(found) == 1 and not NEGATION.search(said.lower()):

@@ -11,9 +11,10 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n|(?<=[\u3002\u0964])")
 _PAUSE = re.compile(r"[.,;:!()\u060c\u3001\u3002\u0964\u2013\u2014]| - ")
 _MARKUP = " *_#>`\"'[]\u00a1\u00ab\u00bb\u201c\u201d\u300c\u300d"
 _LABELLED = re.compile(rf"\b{LABEL}\W{{0,6}}(yes|no)\b")
-_BOTH = re.compile(r"\b(yes ?(or|and|/) ?no|no ?(or|and|/) ?yes)\b")
+_BOTH = re.compile(r"\b(yes ?(or|and|/) ?no|no ?(or|and|/) ?yes|(wait|actually),? yes)\b")
 _DOUBT = re.compile(
     r"\b(not (sure|certain|clear|possible|able)|no (idea|way)|unsure|unclear|uncertain|unable"
+    r"|doubt|unlikely"
     r"|(as|am|i'm) an? (text-based )?ai\b|the (cap)?ability to"
     r"|(impossible|hard|difficult) to|no (image|picture|photo) (is|was|has been|provided|attached))"
     r"|(n't|not) (know|tell|say|determine|answer|be determined|help|assist|view|process|access"
@@ -23,6 +24,7 @@ _DOUBT = re.compile(
 _IDIOM = re.compile(
     r"\b(no|without( a| any)?) (doubt|question)\b|\bnot (only|just)\b|\b(nothing|none) but\b"
     r"|\b(?<=a )no[ -](?=\w)|\bno (less|fewer) than\b"
+    r"|\b(nothing|none|nobody|no \w+) (except|other than|besides|apart from)\b"
 )
 # Before other words, a "no" may belong to them: "No collar is on the dog", "No centro há um cão".
 _NO = re.compile(
@@ -39,7 +41,7 @@ def is_open(question: str) -> bool:
 
 
 def yes_or_no(text: str, question: str) -> str:
-    text = _IDIOM.sub("", folded(conclusion(text)))
+    text = _IDIOM.sub("", folded(conclusion(text))).replace(" are 0 ", " are no ")
     sentences = [
         each
         for each in _SENTENCE_END.split(text)

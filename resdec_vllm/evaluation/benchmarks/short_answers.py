@@ -49,12 +49,11 @@ def _match(said: str, truth: str, question: str) -> Match:
     if len(numbers) == 1 and leads:
         return _quantity(said, numbers[0], rest, question)
     counts, others = _numbers_and_rest(said)
-    if counts and not numbers and not set(others) - _FILLER - set(plain(question).split()):
+    if counts and not numbers and truth not in others:
         # The truth may be a number in other words. In English, "fire" is not Danish for four.
-        is_spelled = len(counts) == 1 and _is_spelled(counts[0], truth)
-        if is_spelled and not is_english(opening(question)):
-            return "right"
-        if truth not in others:
+        if not is_english(opening(question)):
+            return "right" if len(counts) == 1 and _is_spelled(counts[0], truth) else "unclear"
+        if _is_spelled(counts[0], truth) or not set(others) - _FILLER:
             return "unclear"
     return _phrase(said, truth, question)
 
@@ -68,17 +67,18 @@ def _quantity(said: str, value: Decimal, unit: list[str], question: str) -> Matc
         if _NONE.search(said) and not re.search(r"\bno (idea|way|sé)\b", said):
             return "right" if value == 0 else "unclear"
         return "right" if _is_spelled(value, said) else "unclear"
-    if len(found) > 1 or _HEDGE.search(said) or NEGATION.search(said):
+    if len(found) > 1 or _HEDGE.search(said) or NEGATION.search(re.split(r"\d", said)[0]):
         return "unclear"
     ours, theirs = _units(rest), _units(unit)
-    if found != {value}:
-        # It may be the same amount in another unit: 5000 g, or 50% for 0.5.
-        converted = ours != theirs and ((ours and theirs) or "%" in ours | theirs)
-        return "unclear" if converted else "wrong"
-    if ours - theirs and theirs - ours:
-        return "wrong"
     named = {_symbol(word) for word in (*rest, *asked)}
-    return "right" if all(_symbol(word) in named for word in unit) else "unclear"
+    has_the_unit = all(_symbol(word) in named for word in unit)
+    if found == {value}:
+        return (
+            "wrong" if ours - theirs and theirs - ours else "right" if has_the_unit else "unclear"
+        )
+    # It may be the same amount in another unit: 5000 g for 5 kg, or 50% for 0.5.
+    has_another = (ours and theirs and ours != theirs) or (set(rest) - _FILLER and not has_the_unit)
+    return "unclear" if has_another or "%" in ours ^ theirs else "wrong"
 
 
 def _phrase(said: str, truth: str, question: str) -> Match:

@@ -8,7 +8,7 @@ from resdec_vllm.evaluation.benchmarks.reading import UNCLEAR, is_english
 WORD = re.compile(r"[^\W_]+(?:'[a-z]+)?")
 NEGATION = re.compile(
     r"n't\b|\b(no|not|none|cannot|never|neither|nothing|nobody|nowhere|zero|lacks?|absent|missing"
-    r"|without|rather than|instead of)\b"
+    r"|without|rather than|instead of|(free|devoid|absence) of)\b"
 )
 # A comma in a list, as in "no cat, dog, or bird", does not end a negation's reach.
 _CLAUSE_END = re.compile(r";| (?:but|and|though) |,(?!(?:(?! but | is | are )[^;])* n?or )")
@@ -20,7 +20,8 @@ _FILLER = set(
 _OF_SEEING = set(
     """see seen visible present show shown contain include included depict depicted feature find
     found appear seem exist think believe have be to sign evidence real actual actually clearly
-    here anywhere at all scene frame photograph provided given""".split()  # noqa: SIM905
+    here anywhere at all scene frame photograph provided given pictured part view sight
+    captured featured displayed detected""".split()  # noqa: SIM905
 )
 # What leads into a remark on something: "with no collar", "that is not brown".
 _ASIDE = re.compile(r"\b(with|(that|which|who)('s| \w+)?) ?$")
@@ -57,13 +58,20 @@ def _effect(clause: str, negation: re.Match[str], asked: Sequence[str]) -> str:
     if _repeats(before, asked):
         # "The dog has no collar" takes the dog for granted, and "A dog is not ..." may not.
         granted = _THERE_IS.match(before) or re.search(rf"\bthe {re.escape(asked[0])}", before)
-        is_seen = re.match(r"( \w+ly)? (visible|present|shown|seen|depicted|there)\b", after)
         if _is_aside(before, negation):
             return "yes"
-        return "no" if is_seen else "yes" if granted else UNCLEAR
+        if re.match(r"( \w+ly)? (visible|present|shown|seen|depicted|pictured|found)\b", after):
+            return "no"
+        may_be_absent = re.match(
+            r"( be)? (\w{3,}ed|there|here|part|among|anywhere|within)\b", after
+        )
+        return "yes" if granted and not may_be_absent else UNCLEAR
     if _is_aside(before, negation):
-        # "A cat with no collar is by a dog", but also "a room with no cat or dog".
-        return "no" if re.search(r"\bn?or\b", after) else "yes" if _content(before) else UNCLEAR
+        if re.search(r"\bn?or\b", after):  # "a room with no cat or dog"
+            return "no"
+        # "A man with no hat walks a dog", and not "a room with no brown dog".
+        reaches = re.match(rf"( an?| any)?( (?!an? |the )\w+){{1,2}} {re.escape(asked[0])}", after)
+        return UNCLEAR if reaches or not _content(before) else "yes"
     if _repeats(after, asked) and _is_about_else(after, asked[0]):
         return UNCLEAR
     return "no"
