@@ -12,11 +12,11 @@ from cases import Case
 from models import RandomModel
 from timing import WARM_UP_STEPS, Row, timed
 
+from resdec_vllm.core import vocabulary
 from resdec_vllm.core.decoder import Decoder
 from resdec_vllm.core.fusion.start_up import fuse
 from resdec_vllm.core.grounding.evidence import Evidence, positions_per_piece, raise_evidence
 from resdec_vllm.core.grounding.grounder import Grounder
-from resdec_vllm.core.grounding.words import WORD
 from resdec_vllm.core.heads import LinearHead
 from resdec_vllm.core.history.hidden import HiddenHistory
 from resdec_vllm.core.history.ring import Capacity, Outputs
@@ -33,8 +33,10 @@ def steps(model: RandomModel, batches: Sequence[int], count: int) -> Iterator[Ro
     table = SlotTable(max(batches), device)
     history = HiddenHistory(Capacity(len(table), Params.window), LinearHead(weight), weight)
     evidence = Evidence(table, 0, model.compute_logits, weight)
-    kinds = torch.full((len(weight),), WORD, dtype=torch.int8)
-    decoder = Decoder(table, history, grounder=Grounder(table, evidence, kinds, 0))
+    describing = vocabulary.DETERMINER | vocabulary.PICTURE | vocabulary.BEFORE_WORD
+    flags = torch.full((len(weight),), describing | vocabulary.WORD, dtype=torch.uint8)
+    known = vocabulary.Vocabulary(flags, torch.arange(8))
+    decoder = Decoder(table, history, grounder=Grounder(table, evidence), vocabulary=known)
     path = fuse(decoder, model.compute_logits, weight, warnings.warn)
 
     for batch in batches:

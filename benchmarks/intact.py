@@ -4,7 +4,7 @@ import json
 import random
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -32,6 +32,15 @@ _THINGS = "boxes", "letters", "chairs", "bottles"
 _VERBS = "sent", "sold", "moved"
 _PLACES = "station", "market", "office"
 
+# The last two do not say that there is text to read.
+_READ = (
+    "Transcribe the text.",
+    "What does it say?",
+    "Give me the content of this page.",
+    "Describe this image.",
+)
+_BATCH = 48
+
 
 class Task(NamedTuple):
     kind: str
@@ -54,7 +63,7 @@ def tasks(count: int, folder: Path) -> Iterator[Task]:
         text, page = sentence(chance), Image.new("RGB", (512, 512), "white")
         ImageDraw.Draw(page).text((20, 60), textwrap.fill(text, 28), "black", font_size=34)
         page.save(folder / f"{number}.png")
-        yield Task("read", Picture.read(f"{number}.png", folder), "Transcribe the text.", text)
+        yield Task("read", Picture.read(f"{number}.png", folder), _READ[number % len(_READ)], text)
         yield Task("copy", photograph, f"Repeat this sentence exactly: {text}", text)
         record = {"id": chance.randint(2, 9999), "paid": True, "late": True, "note": text}
         wanted = json.dumps(record)
@@ -82,19 +91,29 @@ def marks(task: Task, answer: str) -> dict[str, float]:
     }
 
 
-def main(model: str = MODEL, count: Annotated[int, typer.Option(min=1)] = 20) -> None:
+def answers_to(
+    backend: LocalBackend, asked: Sequence[tuple[Picture, str]], max_tokens: int
+) -> list[tuple[str, ...]]:
+    """For each question, an answer by each of `METHODS`."""
+    jobs = [Job(Item("", question, (), "", ""), picture, METHODS) for picture, question in asked]
+    answers = []
+    for start in range(0, len(jobs), _BATCH):
+        by_method = backend.tokens(jobs[start : start + _BATCH], METHODS, Sampler(max_tokens))
+        for row in zip(*by_method, strict=True):
+            answers.append(tuple(backend.checkpoint.answer_of(each).text for each in row))
+    return answers
+
+
+def main(model: str = MODEL, count: Annotated[int, typer.Option(min=1)] = 60) -> None:
     """COUNT sentences are each read from a picture, copied from the prompt, and copied as JSON."""
-    backend = LocalBackend(describe(model, None, None), batch_size=count)
+    backend = LocalBackend(describe(model, None, None), batch_size=_BATCH)
     table = Table("task", "method", "whole, %", "words, %", "numbers, %", "as standard, %")
     with TemporaryDirectory() as folder:
         every = list(tasks(count, Path(folder)))
     for kind in dict.fromkeys(task.kind for task in every):
         some = [task for task in every if task.kind == kind]
-        jobs = [Job(Item("", task.question, (), "", ""), task.picture, METHODS) for task in some]
-        answers = [
-            [backend.checkpoint.answer_of(tokens).text for tokens in rows]
-            for rows in backend.tokens(jobs, METHODS, Sampler(max_tokens=80))
-        ]
+        asked = [(task.picture, task.question) for task in some]
+        answers = list(zip(*answers_to(backend, asked, max_tokens=80), strict=True))
         for method, theirs in zip(METHODS, answers, strict=True):
             rows = [
                 [*marks(task, answer).values(), answer == standard]

@@ -2,7 +2,7 @@
 
 from types import SimpleNamespace
 
-from resdec_vllm.engine.evidence_cache import EvidenceCache, Hit, VisualPrompt
+from resdec_vllm.engine.evidence_cache import EvidenceCache, VisualPrompt
 
 
 class Scheduler:
@@ -12,8 +12,8 @@ class Scheduler:
         self.cache, self.requests = EvidenceCache(rows), {}
 
     def arrive(self, name, image, computed):
-        prompt = VisualPrompt([SimpleNamespace(offset=4, length=16)])
-        prompt.keys = [image]
+        prompt = VisualPrompt(SimpleNamespace(offset=4, length=16))
+        prompt.key = image
         request = SimpleNamespace(resdec_prompt=prompt, num_computed_tokens=computed)
         self.requests[name] = request
         self.cache.look_up(request)
@@ -35,6 +35,6 @@ def test_a_row_that_is_read_and_taken_in_one_step_then_has_its_last_keeper():
     scheduler = Scheduler(rows=1)
     scheduler.step(scheduler.arrive("a", "x", 30))
     orders = scheduler.step(scheduler.arrive("b", "x", 30), scheduler.arrive("c", "y", 30))
-    assert orders == ({"b": Hit(0, 1)}, {"c": 0})
+    assert orders == ({"b": 0}, {"c": 0})
     hits = [scheduler.arrive(name, name, 30).num_computed_tokens for name in "xy"]
     assert hits == [4, 20]

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from resdec_vllm.core import plan, pool, step
+from resdec_vllm.core import plan, pool, step, trade
 from resdec_vllm.core.grounding.grounder import Grounder
 from resdec_vllm.core.grounding.step import working_bytes as grounded_bytes
 from resdec_vllm.core.history import ring
@@ -19,6 +19,7 @@ from resdec_vllm.core.schedule import Schedule
 from resdec_vllm.core.slots import HostIndex, SlotTable
 from resdec_vllm.core.stages import Run, plainly
 from resdec_vllm.core.tally import Tally, note_rows
+from resdec_vllm.core.vocabulary import Vocabulary
 
 # A pass's token ids, their guided logits and, for ResDec, the length of each row's window.
 Guided = tuple[Tensor, ...]
@@ -30,7 +31,7 @@ class Decoder:
     """A row whose head is one token draws it whatever its logit, so that logit is not shifted.
 
     `shifts_lone_tokens` is for a caller that shows the logits themselves. Grounded requests need a
-    `grounder`.
+    `grounder`. They and constrained requests need a `vocabulary`.
     """
 
     def __init__(
@@ -39,7 +40,9 @@ class Decoder:
         history: History,
         shifts_lone_tokens: bool = False,
         grounder: Grounder | None = None,
+        vocabulary: Vocabulary | None = None,
     ) -> None:
+        self.vocabulary = vocabulary.to(history.device) if vocabulary else None
         self.table, self.history, self.grounder = table, history, grounder
         self.sizes = plan.sizes_up_to(history.window, grounded=grounder is not None)
         self._shifts_lone_tokens = shifts_lone_tokens
@@ -66,6 +69,7 @@ class Decoder:
         needs = [history.write_bytes()]
         for size in self.sizes:
             rows = max(self.most_rows(size), history.rows_per_request)
+            needs.append(trade.working_bytes(rows))
             if size.grounded:
                 needs.append(grounded_bytes(rows, size.candidates))
             reading = history.read_bytes(rows * size.positions, fused)
@@ -122,7 +126,7 @@ class Decoder:
         if batch != self._passes_for:
             self._passes = plan.plan_passes(self.table, host_slots, self.rows_per_pass, rows_each)
             self._passes_for = batch
-        for rows, their_slots, size, span in self._passes:
+        for rows, their_slots, size, span, constrained in self._passes:
             if drafts:
                 rows = _rows_of(their_slots, slots, min(len(rows) + drafts, len(rows) * rows_each))
             # Fused stages pick rows for nothing. Plain ones copy them, unless a view will do.
@@ -131,7 +135,14 @@ class Decoder:
             keys = pool.top_keys(source, picked, size.candidates, run)
             places = run(places_of, rows, slots, positions)
             ids, guided, *windows = (self.replay or self.guide_pools)(keys, places, size, outputs)
-            run(keep_only, source, picked, ids, guided)
+            if constrained:
+                assert self.vocabulary is not None
+                ids, guided = (_first(each, trade.MOST_TOKENS) for each in (ids, guided))
+                guided = run(trade.within_free_strings, logits, rows, ids, guided, *self.vocabulary)
+            if constrained or size.grounded:
+                run(trade.put, logits, rows, ids, guided)
+            else:
+                run(keep_only, source, picked, ids, guided)
             if tally:
                 tally.add(run(note_rows, places, ids, guided, windows[0] if windows else None))
                 tally.lap(size.grounded)
@@ -143,7 +154,8 @@ class Decoder:
         run, history = self.run, self.history
         if size.grounded:
             assert self.grounder is not None
-            return self.grounder.guide_pools(keys, places, run)
+            assert self.vocabulary is not None
+            return self.grounder.guide_pools(keys, places, self.vocabulary.flags, run)
         ids, current, params, cells, recorded, wanted, needed = run(
             prepare,
             keys,
@@ -180,6 +192,11 @@ def keep_only(logits: Tensor, rows: Tensor | None, ids: Tensor, guided: Tensor) 
         logits.fill_(-math.inf).scatter_(1, ids, guided)
     else:
         logits.index_fill_(0, rows, -math.inf).index_put_((rows[:, None], ids), guided)
+
+
+def _first(values: Tensor, count: int) -> Tensor:
+    """A copy, because fused stages take no strides."""
+    return values[:, :count].clone(memory_format=torch.contiguous_format)
 
 
 def _rows_of(wanted: Tensor, slots: Tensor, count: int) -> Tensor:

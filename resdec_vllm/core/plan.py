@@ -57,6 +57,7 @@ class Pass(NamedTuple):
     slots: Tensor
     size: Size
     span: slice | None  # the same places, if they follow one another
+    constrained: bool
 
 
 def plan_writes(table: SlotTable, history: History, schedule: Schedule) -> list[Write]:
@@ -94,15 +95,15 @@ def plan_passes(
     kinds = windows // POSITION_GROUP * len(CANDIDATES)
     kinds += np.searchsorted(CANDIDATES, candidates[requests])
     kinds[windows == 0] = SIZES.index(GROUNDED)
-    device = table.on_device.device
+    constrained, device = table.constrained(slots[requests]), table.on_device.device
     passes = []
-    for kind in sorted(set(kinds.tolist())):
+    for kind, held in sorted(set(zip(kinds.tolist(), constrained.tolist(), strict=True))):
         most = max(1, rows_per_pass(SIZES[kind].candidates, most_rows) // rows_per_request)
-        for part in _pieces(requests[kinds == kind], most):
+        for part in _pieces(requests[(kinds == kind) & (constrained == held)], most):
             on_device = send(np.array([part, slots[part]]), device)
             first, end = int(part[0]), int(part[-1]) + 1
             span = slice(first, end) if end - first == len(part) else None
-            passes.append(Pass(on_device[0], on_device[1], SIZES[kind], span))
+            passes.append(Pass(on_device[0], on_device[1], SIZES[kind], span, held))
     return passes
 
 

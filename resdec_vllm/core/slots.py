@@ -13,8 +13,8 @@ from resdec_vllm.core.params import AnyParams, RowParams
 HostIndex = NDArray[np.integer]
 _WINDOW = RowParams._fields.index("window")
 _CANDIDATES = RowParams._fields.index("candidates")
-# The column after the parameters. Only grounded requests set it.
-PROMPT_LENGTH = len(RowParams._fields)
+# The columns after the parameters. Only grounded requests have a prompt's length.
+PROMPT_LENGTH, CONSTRAINED = range(len(RowParams._fields), len(RowParams._fields) + 2)
 
 
 class SlotTable:
@@ -22,7 +22,7 @@ class SlotTable:
 
     def __init__(self, slots: int, device: torch.device) -> None:
         # A row of zeros is a slot that has not opted in.
-        self._host = np.zeros((slots, PROMPT_LENGTH + 1), dtype=np.float32)
+        self._host = np.zeros((slots, CONSTRAINED + 1), dtype=np.float32)
         self._newly_taken = np.zeros(slots, dtype=np.bool_)
         self._stale = self._ever_wanted = False
         self.on_device = torch.zeros(self._host.shape, dtype=torch.float32, device=device)
@@ -31,8 +31,11 @@ class SlotTable:
     def __len__(self) -> int:
         return len(self._host)
 
-    def admit(self, slot: int, params: AnyParams | None, prompt_length: int = 0) -> None:
-        self._host[slot] = 0 if params is None else (*params.as_row(), prompt_length)
+    def admit(
+        self, slot: int, params: AnyParams | None, prompt_length: int = 0, constrained: bool = False
+    ) -> None:
+        """`constrained` says that a grammar masks the request's logits."""
+        self._host[slot] = 0 if params is None else (*params.as_row(), prompt_length, constrained)
         self._newly_taken[slot] = params is not None
         if params is not None:
             self._stale = self._ever_wanted = True
@@ -52,6 +55,9 @@ class SlotTable:
     def prompt_lengths(self, slots: HostIndex) -> HostIndex:
         """Zero for a slot that is not grounded."""
         return np.asarray(self._host[slots, PROMPT_LENGTH], dtype=np.int64)
+
+    def constrained(self, slots: HostIndex) -> NDArray[np.bool_]:
+        return np.asarray(self._host[slots, CONSTRAINED], dtype=np.bool_)
 
     def upload(self) -> Tensor | None:
         """Bring the device up to date. If it was not, returns a mask of the newly taken slots."""

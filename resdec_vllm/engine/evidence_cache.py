@@ -23,76 +23,66 @@ def cached_rows(config: "VllmConfig") -> int:
     return int(min(MOST_ROWS, _ROWS_PER_SLOT * config.scheduler_config.max_num_seqs))
 
 
-class Hit(NamedTuple):
-    row: int
-    spans: int  # it covers this many of the prompt's first images and videos
-
-
 class Orders(NamedTuple):
     """For one step, by request id. A worker reads before the forward pass, and keeps after it."""
 
-    reads: dict[str, Hit]
+    reads: dict[str, int]
     keeps: dict[str, int]
 
 
 class VisualPrompt:
     """A grounded request's prompt, as the scheduler sees it."""
 
-    def __init__(self, spans: list[Any]) -> None:
-        self.spans = spans
-        self.ends = [span.offset + span.length for span in spans]
-        self.keys: list[bytes] = []
-        self.hit: Hit | None = None
+    def __init__(self, span: Any) -> None:
+        self.start, self.end = int(span.offset), int(span.offset + span.length)
+        self.key: bytes | None = None
+        self.row: int | None = None  # that has its evidence
 
     @property
     def longest_hit(self) -> int:
-        """Images without evidence are computed again."""
-        covered = self.hit.spans if self.hit else 0
-        return int(self.spans[covered].offset) if covered < len(self.spans) else sys.maxsize
+        """A picture without evidence is computed again."""
+        return self.start if self.row is None else sys.maxsize
 
-    def identify(self, request: Any) -> None:
-        """A key for the prompt up to each span's end, from all that vLLM hashes into its blocks."""
-        from vllm.v1.core.kv_cache_utils import generate_block_hash_extra_keys
 
-        digest, feature = hashlib.sha256(), 0
-        for start, end in zip([0, *self.ends], self.ends, strict=False):
-            extras, feature = generate_block_hash_extra_keys(request, start, end, feature)
-            digest.update(ascii((list(request.all_token_ids[start:end]), extras)).encode())
-            self.keys.append(digest.digest())
+def _key_of(request: Any, end: int) -> bytes:
+    """From all that vLLM hashes into the blocks of the prompt's first `end` tokens."""
+    from vllm.v1.core.kv_cache_utils import generate_block_hash_extra_keys
+
+    extras, _ = generate_block_hash_extra_keys(request, 0, end, 0)
+    return hashlib.sha256(ascii((list(request.all_token_ids[:end]), extras)).encode()).digest()
 
 
 class EvidenceCache:
     def __init__(self, rows: int) -> None:
         self._capacity = rows
         self._rows: OrderedDict[bytes, int] = OrderedDict()  # least recently used first
-        self._unfinished: dict[str, VisualPrompt] = {}  # with images still to compute
+        self._unfinished: dict[str, VisualPrompt] = {}  # with a picture still to compute
 
     def look_up(self, request: Any) -> None:
         """What it finds lasts until `orders_for`, at the end of this step's scheduling."""
         prompt: VisualPrompt = request.resdec_prompt
-        if not prompt.keys:
-            prompt.identify(request)
-        hits = [Hit(self._rows[k], at) for at, k in enumerate(prompt.keys, 1) if k in self._rows]
-        prompt.hit = hits[-1] if hits else None
+        prompt.key = prompt.key or _key_of(request, prompt.end)
+        prompt.row = self._rows.get(prompt.key)
 
     def orders_for(self, output: Any, requests: Mapping[str, Any]) -> Orders:
         """Call it once `num_computed_tokens` counts the step that `output` describes."""
         orders = Orders({}, {})
         for new in output.scheduled_new_reqs:
-            if (prompt := requests[new.req_id].resdec_prompt) and prompt.keys:
-                if prompt.hit and new.num_computed_tokens > prompt.spans[0].offset:
-                    orders.reads[new.req_id] = prompt.hit
-                    self._rows.move_to_end(prompt.keys[prompt.hit.spans - 1])
+            if (prompt := requests[new.req_id].resdec_prompt) and prompt.key:
+                if prompt.row is not None and new.num_computed_tokens > prompt.start:
+                    orders.reads[new.req_id] = prompt.row
+                    self._rows.move_to_end(prompt.key)
                 self._unfinished[new.req_id] = prompt
 
         for name, prompt in list(self._unfinished.items()):
             if name not in requests or requests[name].resdec_prompt is not prompt:
                 del self._unfinished[name]
-            elif requests[name].num_computed_tokens >= prompt.ends[-1]:
+            elif requests[name].num_computed_tokens >= prompt.end:
                 del self._unfinished[name]
-                if (key := prompt.keys[-1]) not in self._rows:
-                    orders.keeps[name] = self._take_row(key)
-                self._rows.move_to_end(key)
+                assert prompt.key is not None
+                if prompt.key not in self._rows:
+                    orders.keeps[name] = self._take_row(prompt.key)
+                self._rows.move_to_end(prompt.key)
         return orders
 
     def clear(self) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from resdec_vllm.core.params import AnyParams
 from resdec_vllm.decoding import FIELD, flatten, parse_flat, to_flat
+from resdec_vllm.engine import scope
 from resdec_vllm.engine.extra_args import XARGS, require_sendable
 from resdec_vllm.engine.hooks import Hook
 from resdec_vllm.engine.refusals import as_bad_request, refusal, require_available
@@ -36,6 +37,7 @@ def _settle_choice(request: Any, carrier: Any, name: str) -> AnyParams | None:
         if (default := current_settings().default_decoding) is None:
             return None
         flat = (arguments or {}) | to_flat(default)
+    scope.note_tools(request, flat)
     setattr(carrier, name, flat)
     return parse_flat(flat)
 
@@ -71,7 +73,12 @@ def _process_inputs(
             require_available(choice, processor.vllm_config)
             if kwargs.get("resumable"):
                 raise refusal(choice, "with streaming input")
-    return original(processor, request_id, prompt, params, *args, **kwargs)
+    request = original(processor, request_id, prompt, params, *args, **kwargs)
+    if choice and not scope.applies(choice, request, processor.tokenizer):
+        # The request has its own `sampling_params`, but may share their dictionary.
+        others = {k: v for k, v in params.extra_args.items() if k not in to_flat(choice)}
+        request.sampling_params.extra_args = others | to_flat(None)
+    return request
 
 
 HOOKS = (

@@ -1,4 +1,4 @@
-"""Where a prompt's images and videos lie."""
+"""Where a prompt's picture lies."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,12 +10,16 @@ from resdec_vllm.core.slots import HostIndex
 _VISUAL = ("image", "video", "vision_chunk")
 
 
-def visual_spans(features: Sequence[Any]) -> list[Any]:
-    """vLLM's `PlaceholderRange` of each image or video, in the prompt's order."""
-    return [each.mm_position for each in features if each.modality in _VISUAL]
+def only_picture(features: Sequence[Any]) -> Any | None:
+    """vLLM's `PlaceholderRange` of the prompt's image or video, unless it has none or several.
+
+    Nothing shows which of several an answer is about, and another's evidence would mislead it.
+    """
+    spans = [each.mm_position for each in features if each.modality in _VISUAL]
+    return spans[0] if len(spans) == 1 else None
 
 
-def image_positions(spans: Sequence[Any]) -> HostIndex:
+def image_positions(span: Any) -> HostIndex:
     """A span may hold text too, such as the names of an image's tiles."""
-    runs = (run for span in spans for run in span.extract_embeds_range())
+    runs = span.extract_embeds_range()
     return np.concatenate([np.arange(0), *(np.arange(first, last + 1) for first, last in runs)])

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from torch import Tensor
 from vllm.v1.worker.gpu.sample.logits_processor.interface import (
     LogitsContext,
@@ -21,7 +22,8 @@ from resdec_vllm.core.tally import Tally
 from resdec_vllm.decoding import parse_flat
 from resdec_vllm.engine.evidence_cache import Orders
 from resdec_vllm.engine.hooks import require_fields
-from resdec_vllm.engine.media import image_positions, visual_spans
+from resdec_vllm.engine.media import image_positions, only_picture
+from resdec_vllm.engine.scope import is_constrained
 
 if TYPE_CHECKING:
     from vllm.config import VllmConfig
@@ -62,7 +64,7 @@ class ResDecProcessor(LogitsProcessor):
         self._tally: Tally | None = None
         self._steps = count()
         # By slot, from a step's start until its forward pass is done.
-        self._awaiting_prompt: dict[int, GroundedParams] = {}
+        self._awaiting_prompt: dict[int, tuple[GroundedParams, bool]] = {}
         self._begins: list[Arrival] = []
         self._keeps: list[tuple[int, int]] = []
 
@@ -81,15 +83,16 @@ class ResDecProcessor(LogitsProcessor):
     def add_request(self, req_idx: int, sampling_params: "SamplingParams") -> bool:
         # Cannot raise: the front end and the scheduler have both parsed these arguments.
         params = parse_flat(sampling_params.extra_args)
-        self._table.admit(req_idx, params if isinstance(params, Params) else None)
+        constrained = is_constrained(sampling_params)
+        self._table.admit(req_idx, params if isinstance(params, Params) else None, 0, constrained)
         if isinstance(params, GroundedParams):
-            self._awaiting_prompt[req_idx] = params
+            self._awaiting_prompt[req_idx] = params, constrained
         return params is not None
 
     def add_prompts(
         self, arrivals: Sequence[Any], orders: Orders | None, slots: Mapping[str, int]
     ) -> None:
-        """Admit the grounded requests that have an image. The others get standard decoding."""
+        """Admit the grounded requests that have one picture. The others get standard decoding."""
         reads, keeps = orders or ({}, {})
         sees = self._config.model_config.supports_multimodal_inputs
         # An encoder-only instance never samples, so the last step's may still be here.
@@ -97,11 +100,11 @@ class ResDecProcessor(LogitsProcessor):
         self._keeps = [(slots[name], row) for name, row in keeps.items()]
         for new in arrivals:
             slot = slots[new.req_id]
-            params = self._awaiting_prompt.pop(slot, None)
-            if params and sees and (spans := visual_spans(new.mm_features)):
-                self._table.admit(slot, params, new.prompt_len)
-                row, covered = reads.get(new.req_id, (None, 0))
-                positions = image_positions(spans[covered:])
+            params, constrained = self._awaiting_prompt.pop(slot, (None, False))
+            if params and sees and (span := only_picture(new.mm_features)):
+                self._table.admit(slot, params, new.prompt_len, constrained)
+                row = reads.get(new.req_id)
+                positions = image_positions(span) if row is None else np.arange(0)
                 self._begins.append(Arrival(slot, positions, row, new.prefill_token_ids))
 
     def gather_evidence(self, hidden_states: Tensor, batch: Any) -> None:

@@ -70,6 +70,16 @@ def why_not_grounded(config: "VllmConfig") -> str | None:
         return "an encoder-decoder model has no logits at its images' positions"
     if config.model_config.skip_tokenizer_init:
         return "with --skip-tokenizer-init it cannot tell which tokens are words"
+    model_type, media = (
+        config.model_config.hf_config.model_type,
+        config.model_config.multimodal_config,
+    )
+    # The flag is on for every model, but only this one acts on it.
+    if model_type == "deepseek_v41" and config.cache_config.swa_bounded_replay:
+        return "this model skips its late layers at an image, unless --no-swa-bounded-replay is set"
+    # Other models interleave timestamps with a pruned video, in places that only the model knows.
+    if media and media.is_multimodal_pruning_enabled() and model_type != "qwen2_5_vl":
+        return "with --video-pruning-rate it cannot tell a video's positions from its timestamps"
     return None
 
 

@@ -8,7 +8,7 @@ from resdec_vllm.core.params import Params
 from resdec_vllm.decoding import parse_flat
 from resdec_vllm.engine.evidence_cache import EvidenceCache, VisualPrompt, cached_rows
 from resdec_vllm.engine.hooks import Hook
-from resdec_vllm.engine.media import visual_spans
+from resdec_vllm.engine.media import only_picture
 from resdec_vllm.engine.refusals import require_available
 
 
@@ -23,8 +23,8 @@ def _admit(original: Callable[[Any], int | None], request: Any) -> int | None:
     require_available(params, None)
     if isinstance(params, Params):
         request.resdec_window = params.window
-    elif spans := visual_spans(request.mm_features):
-        request.resdec_prompt = VisualPrompt(spans)
+    elif span := only_picture(request.mm_features):
+        request.resdec_prompt = VisualPrompt(span)
     else:
         return limit
     # Any limit turns off reading from KV connectors, whose hits cannot be cut short.

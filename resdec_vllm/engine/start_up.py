@@ -12,12 +12,12 @@ from resdec_vllm.core.decoder import Decoder
 from resdec_vllm.core.fusion.start_up import UNFUSED, fuse
 from resdec_vllm.core.grounding.evidence import Evidence
 from resdec_vllm.core.grounding.grounder import Grounder
-from resdec_vllm.core.grounding.words import token_kinds
 from resdec_vllm.core.history.hidden import HiddenHistory
 from resdec_vllm.core.history.logits import LogitHistory
 from resdec_vllm.core.history.ring import Capacity, History
 from resdec_vllm.core.params import MAX_CANDIDATES
 from resdec_vllm.core.slots import SlotTable
+from resdec_vllm.core.vocabulary import read_vocabulary
 from resdec_vllm.engine.evidence_cache import cached_rows
 from resdec_vllm.engine.log import logger, speaks_for_engine
 from resdec_vllm.engine.model_head import find_head
@@ -41,7 +41,10 @@ def start_decoder(
         history = HiddenHistory(capacity, find_head(model, like, vocab), like)
     shows_logits = config.model_config.logprobs_mode == "processed_logits"
     grounder = _grounder(config, table, model, like)
-    decoder = Decoder(table, history, shows_logits, grounder)
+    tokenizer = cached_tokenizer_from_config(config.model_config)
+    # Without a tokenizer vLLM takes no output constraint, and grounded requests are refused.
+    vocabulary = None if tokenizer is None else read_vocabulary(tokenizer, vocab)
+    decoder = Decoder(table, history, shows_logits, grounder, vocabulary)
 
     step = UNFUSED if settings.fusion == "off" else _fused(decoder, model, like)
     ballast = torch.zeros(decoder.working_bytes(vocab), dtype=torch.uint8, device=like.device)
@@ -74,8 +77,7 @@ def _grounder(config: "VllmConfig", table: SlotTable, model: Any, like: Tensor) 
         return None
     evidence = Evidence(table, cached_rows(config), model.compute_logits, like)
     evidence.rehearse(like)
-    kinds = token_kinds(cached_tokenizer_from_config(config.model_config), evidence.rows.shape[1])
-    return Grounder(table, evidence, kinds, config.num_spec_tokens_for_verification)
+    return Grounder(table, evidence)
 
 
 def _fused(decoder: Decoder, model: Any, like: Tensor) -> str:

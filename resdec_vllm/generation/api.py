@@ -3,19 +3,18 @@
 from collections import ChainMap
 from contextlib import ExitStack
 from copy import deepcopy
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
-from torch import Tensor
-from transformers import AutoTokenizer, LogitsProcessorList
+from transformers import AutoTokenizer, LogitsProcessorList, PrefixConstrainedLogitsProcessor
 
-from resdec_vllm.core.grounding.words import token_kinds
 from resdec_vllm.core.params import Params
 from resdec_vllm.decoding import Decoding, parse_field
 from resdec_vllm.generation.grounded import GroundedGuide
 from resdec_vllm.generation.guide import Guide
 from resdec_vllm.generation.hooks import language_model_of, require_left_padding
-from resdec_vllm.generation.sight import Sight, image_mask
+from resdec_vllm.generation.scope import Scope
+from resdec_vllm.generation.sight import Sight, has_one_picture, image_mask
 
 # Each of these reorders rows or runs extra passes, unless it has one of the values given here.
 _REFUSED: dict[str, tuple[object, ...]] = {
@@ -39,7 +38,7 @@ def generate(model: Any, decoding: Decoding | None = "resdec", **kwargs: Any) ->
 
     A method runs after penalties and your own processors, and before temperature, top-k and top-p.
     Pad batches on the left. A bad value, or a search that it cannot follow, is a `ValueError`.
-    "grounded" uses `tokenizer` if you pass one, and otherwise loads the model's.
+    It uses `tokenizer` if you pass one, and otherwise loads the model's.
     """
     params = parse_field(decoding)
     if params is None:
@@ -56,33 +55,37 @@ def generate(model: Any, decoding: Decoding | None = "resdec", **kwargs: Any) ->
     caches = (kwargs.get(name) for name in ("cache", "past_key_values"))
     cached = sum(int(cache.get_seq_length()) for cache in caches if cache is not None)
     mask, processors = kwargs.get("attention_mask"), [*(kwargs.pop("logits_processor", None) or ())]
+    tokenizer = kwargs.get("tokenizer") or _tokenizer_of(model.name_or_path)
+    may_mask = bool(kwargs.get("prefix_allowed_tokens_fn")) or any(map(_may_be_grammar, processors))
     with ExitStack() as stack:
         if isinstance(params, Params):
-            processors.append(Guide(params, mask, cached))
+            scope = Scope(params, tokenizer, may_mask=may_mask)
+            processors.append(Guide(params, scope, mask, cached))
             stack.enter_context(processors[-1].watching(model))
         elif (images := image_mask(model, kwargs, cached)) is not None:
             sight = Sight(model, images, cached)
             if mask is not None:
                 require_left_padding(mask)
-            tokenizer = kwargs.get("tokenizer") or _tokenizer_of(model.name_or_path)
-            processors.append(GroundedGuide(params, sight, partial(kinds_of, tokenizer)))
+            if tokenizer is None:
+                raise ValueError('"grounded" cannot load the model\'s tokenizer: pass `tokenizer`.')
+            eligible = has_one_picture(model, kwargs, images, tokenizer)
+            scope = Scope(params, tokenizer, eligible, may_mask)
+            processors.append(GroundedGuide(params, scope, sight))
             stack.enter_context(sight.watching())
         return model.generate(logits_processor=LogitsProcessorList(processors), **kwargs)
 
 
-@lru_cache(maxsize=4)
-def kinds_of(tokenizer: Any, vocab: int) -> Tensor:
-    return token_kinds(tokenizer, vocab)
+def _may_be_grammar(processor: Any) -> bool:
+    is_built_in = type(processor).__module__.startswith("transformers.")
+    return not is_built_in or isinstance(processor, PrefixConstrainedLogitsProcessor)
 
 
 @lru_cache(maxsize=4)
-def _tokenizer_of(name: str) -> Any:
+def _tokenizer_of(name: str) -> Any | None:
     try:
         return AutoTokenizer.from_pretrained(name)
-    except (OSError, ValueError) as error:
-        raise ValueError(
-            '"grounded" cannot load the model\'s tokenizer: pass `tokenizer`.'
-        ) from error
+    except (OSError, ValueError):
+        return None
 
 
 def _refuse_other_searches(model: Any, kwargs: dict[str, Any]) -> None:

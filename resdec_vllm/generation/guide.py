@@ -17,6 +17,7 @@ from resdec_vllm.generation.hooks import (
     language_model_of,
     require_left_padding,
 )
+from resdec_vllm.generation.scope import Scope
 
 
 def columns_needed(mask: Tensor, positions: int) -> int:
@@ -38,12 +39,13 @@ class Guide:
     def __init__(
         self,
         params: Params,
+        scope: Scope,
         mask: Tensor | None = None,
         cached: int = 0,
         observe: Callable[[Step], None] | None = None,
     ) -> None:
         self._params, self._mask, self._observe = params, mask, observe
-        self._length = params.window + 1
+        self._scope, self._length = scope, params.window + 1
         self._thread = threading.get_ident()
         self._prefix = ""
         self._cached = self._columns = cached
@@ -69,10 +71,11 @@ class Guide:
         if self._in_prompt:
             self._require_the_prompts_end()
         self._in_prompt, self._passes = False, 0
+        self._scope.begin_step(input_ids, scores)
         step = take_step(scores, self._look_up, self._recorded.to(scores.device), self._params)
         if self._observe:
             self._observe(step)
-        return step.whole_rows(scores.shape[1])
+        return self._scope.limit(scores, step.whole_rows(scores.shape[1]))
 
     def _before(self, _module: Any, _args: Any, kwargs: Any = None) -> None:
         # Other threads may be using the same model. One that races with this hook's removal

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from resdec_vllm.core.grounding import evidence
 from resdec_vllm.generation.hooks import after_each_pass, language_model_of
@@ -19,6 +20,11 @@ _MEDIA = (
     "image_embeds",
     "image_hidden_states",
     "mm_encoder_outputs",
+)
+# For images and for videos, the first of these inputs has an entry for each, or for each tile.
+_ONE_ENTRY_EACH = (
+    ("image_grid_thw", "image_sizes", "pixel_values"),
+    ("video_grid_thw", "pixel_values_videos"),
 )
 
 
@@ -46,6 +52,26 @@ def image_mask(model: Any, inputs: Mapping[str, Any], cached: int = 0) -> Tensor
             '"grounded" needs a model whose prompt has a token for each image position.'
         )
     return None
+
+
+def has_one_picture(model: Any, inputs: Mapping[str, Any], mask: Tensor, tokenizer: Any) -> Tensor:
+    """[rows], false for a prompt with no image or video, or with several."""
+    ids = inputs.get("input_ids", inputs.get("inputs"))
+    # SmolVLM and Idefics3 end each image's tiles with one view of it whole.
+    if (whole := tokenizer.get_added_vocab().get("<global-img>")) is not None:
+        return torch.eq(ids, whole).sum(dim=1) == 1
+    seeing = mask.any(dim=1)
+    listed = [_count(inputs, names) for names in _ONE_ENTRY_EACH]
+    if sum(listed) == seeing.sum():
+        return seeing
+    # LLaVA puts nothing between two images.
+    if model.config.model_type == "llava" and inputs.get("image_sizes") is None:
+        return mask.sum(dim=1) == int(model.config.image_seq_length)
+    return (mask & ~pad(mask, (1, -1))).sum(dim=1) == 1
+
+
+def _count(inputs: Mapping[str, Any], names: tuple[str, ...]) -> int:
+    return next((len(inputs[name]) for name in names if inputs.get(name) is not None), 0)
 
 
 def body_of(model: Any) -> str:
@@ -88,19 +114,14 @@ class Sight:
         """[rows, vocab], once the prompts' pass is over."""
         if self._output_type is None:
             raise _cannot_see(self._module)
-        found = []
-        for chunks in self._chunks:
-            states = torch.cat(chunks)
-            probe = self._logits(states.new_zeros(1, states.shape[1]))[0]
-            found.append(torch.full_like(probe, evidence.FLOOR, dtype=torch.float32))
+        each = [torch.cat(chunks) for chunks in self._chunks]
+        probe = self._logits(each[0].new_zeros(1, each[0].shape[1]))
+        found = probe.new_full((len(each), probe.shape[1]), evidence.FLOOR, dtype=torch.float32)
+        for row, states in zip(found, each, strict=True):
             if len(states):
                 tokens = torch.arange(len(states), device=states.device)
-                evidence.raise_evidence(found[-1], self._logits, states, tokens)
-        return torch.stack(found)
-
-    @property
-    def has_image(self) -> Tensor:
-        return self._mask.any(dim=1)
+                evidence.raise_evidence(row, self._logits, states, tokens)
+        return found
 
     def by_position(self, row: int, tokens: list[int]) -> Tensor:
         """The log-probabilities [image positions, tokens] whose highest is the evidence."""

@@ -1,25 +1,24 @@
-"""The grounded method in the batched path, its evidence, and its reading of a tokenizer."""
+"""The grounded method in the batched path, and its evidence."""
 
 import math
 
 import numpy as np
 import pytest
 import torch
-import transformers
-from tokenizers import Tokenizer, decoders, models
 
 from benchmarks.batches import step
 from resdec_vllm.core.grounding import evidence
 from resdec_vllm.core.grounding.grounder import Arrival
 from resdec_vllm.core.grounding.step import Facts, ground_pool
-from resdec_vllm.core.grounding.words import CAPITAL, LETTERS, OTHER, PAUSE, WORD, token_kinds
 from resdec_vllm.core.params import GroundedParams
 from tests.core.test_memory import peak_bytes
-from tests.support.batches import Speller, decoder_for, forward_pass, logits_by, spell
+from tests.support.batches import SPELLER, THE_IMAGE, decoder_for, forward_pass, logits_by
 from tests.support.grounded_reference import Sequence
 from tests.support.traffic import BOTH, assert_exact_under_traffic, coarse
 
 VOCAB, HIDDEN = 3001, 16
+CAT, CUP, BIG, SEVEN, FULL_STOP, BUS, RED, NOT, QUOTE = 0, 2, 5, 6, 7, 8, 9, 101, 102
+TOKENS = [CAT] * 4 + THE_IMAGE * 5
 
 
 def build(slots, drafts=0, kind="linear", device="cpu", **options):
@@ -33,7 +32,7 @@ def prefill(decoder, weight, states, prompt_length=4):
     slots = range(len(states))
     for slot in slots:
         decoder.table.admit(slot, GroundedParams(beta=0), prompt_length)
-        decoder.grounder.begin(Arrival(slot, np.arange(2), None, [0] * 14))
+        decoder.grounder.begin(Arrival(slot, np.arange(2), None, TOKENS))
     spans = [range(states.shape[1])] * len(states)
     outputs, schedule = forward_pass(states.flatten(0, 1), weight, slots, spans)
     decoder.grounder.evidence.gather(outputs.states, schedule)
@@ -58,45 +57,45 @@ def test_an_image_position_that_is_not_finite_is_left_out_and_stays_in_its_own_r
     states[0, 0] = poison
     current, guided = prefill(decoder, weight, states)
     assert torch.equal(guided[1], clean[1])
-    sequence = Sequence(states[0] @ weight.T, [0] * 14, 4, [0, 1], spell)
+    sequence = Sequence(states[0] @ weight.T, TOKENS, 4, [0, 1], SPELLER)
     expected = sequence.guide(13, current[0], beta=0)
     torch.testing.assert_close(guided[0].double(), expected, rtol=0, atol=1e-4)
 
 
 @pytest.mark.parametrize(
-    ("prompt", "answer", "moves"),
+    ("prompt", "answer", "best", "moves"),
     [
-        ([0, 1, 5, 9], [3, 0, 1], False),
-        ([0, 1, 9, 5], [3, 0, 1], True),
-        ([0, 1, 5, *[9] * 4093], [0, 1], False),
-        ([0, 1, 5, *[9] * 4094], [0, 1], True),
-        ([9, 9], [1], False),
-        ([9, 9], [1, 7], True),
-        ([9, 9], [1, 6, 7], False),
-    ],
-    ids=[
-        "copying",
-        "not copying",
-        "quotable",
-        "too far back",
-        "second token",
-        "pause",
-        "a list's number",
+        pytest.param([CAT], THE_IMAGE, BIG, True, id="a description"),
+        pytest.param(THE_IMAGE, [CAT, BUS], BIG, False, id="the picture is not named yet"),
+        pytest.param([BIG, *[CAT] * 5000], THE_IMAGE, BIG, False, id="a word of the prompt"),
+        pytest.param([CAT], THE_IMAGE, RED, False, id="a colour"),
+        pytest.param([CAT], THE_IMAGE, CUP, False, id="a name"),
+        pytest.param([CAT], [*THE_IMAGE, FULL_STOP], CUP, True, id="a new sentence"),
+        pytest.param([CAT], [*THE_IMAGE, SEVEN], BIG, False, id="what is counted"),
+        pytest.param([CAT], [*THE_IMAGE, RED], BIG, False, id="what is coloured"),
+        pytest.param([CAT], [NOT, *THE_IMAGE * 250], BIG, False, id="long after a denial"),
+        pytest.param([CAT], [*THE_IMAGE, QUOTE, CAT], BIG, False, id="a quotation"),
+        pytest.param([CAT], THE_IMAGE * 256, BIG, True, id="the longest answer"),
+        pytest.param([CAT], [*THE_IMAGE * 256, CAT], BIG, False, id="past it"),
     ],
 )
-def test_when_words_move(prompt, answer, moves):
+def test_when_words_move(prompt, answer, best, moves):
     weight, decoder = build(1)
     tokens = prompt + answer
     decoder.table.admit(0, GroundedParams(beta=0), len(prompt))
     decoder.grounder.begin(Arrival(0, np.arange(1), None, tokens))
-    outputs, schedule = forward_pass(coarse(len(tokens), HIDDEN), weight, [0], [range(len(tokens))])
+    states, rival = coarse(len(tokens), HIDDEN), best + 10
+    states[0] = 4 * (weight[rival] - weight[best])
+    outputs, schedule = forward_pass(states, weight, [0], [range(len(tokens))])
     decoder.grounder.evidence.gather(outputs.states, schedule)
-    current = outputs.logits.index_fill(1, torch.tensor([5]), 20)
+    current = outputs.logits.index_fill(1, torch.tensor([best]), 20)
+    current[0, rival] = 19.5
     [guided] = step(decoder, outputs, schedule, current.clone())
-    assert bool((guided.isfinite() & (guided != current[0])).any()) == moves
-    sequence = Sequence(outputs.states[:1] @ weight.T, tokens, len(prompt), [0], spell)
-    expected = sequence.guide(len(tokens) - 1, current[0], beta=0)
-    torch.testing.assert_close(guided.double(), expected, rtol=0, atol=1e-4)
+    assert guided.argmax() == (rival if moves else best)
+    # So whatever does not move keeps its probability, at any temperature.
+    assert guided.sort().values.equal(current[0].sort().values)
+    sequence = Sequence(outputs.states[:1] @ weight.T, tokens, len(prompt), [0], SPELLER)
+    assert guided.double().equal(sequence.guide(len(tokens) - 1, current[0], beta=0))
 
 
 def test_no_value_is_read_back_from_the_device():
@@ -117,30 +116,9 @@ def test_the_evidence_of_ten_times_the_positions_takes_no_more_memory():
     torch.testing.assert_close(row, (states @ weight.T).log_softmax(1).amax(0).clamp_min(-64))
 
 
-@pytest.mark.parametrize(
-    ("space", "decoder"), [("Ġ", decoders.ByteLevel()), ("▁", decoders.Metaspace())]
-)
-def test_words_are_found_whether_or_not_a_first_space_is_dropped(space, decoder):
-    kinds = {"_cat": WORD, "The": WORD, "_a": WORD, "_B": CAPITAL, "ing": LETTERS, ".": PAUSE}
-    kinds |= dict.fromkeys(["_7", "_", ":", '_"a', "a1", "_.", "..."], OTHER)
-    vocab = {text.replace("_", space): at for at, text in enumerate(kinds)}
-    inner = Tokenizer(models.BPE(vocab, []))
-    inner.decoder = decoder
-    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=inner, eos_token="<end>")
-    assert token_kinds(tokenizer, len(kinds) + 3).tolist() == [*kinds.values(), *[OTHER] * 3]
-
-
-def test_an_id_that_the_tokenizer_cannot_decode_is_no_word():
-    class WithGap(Speller):
-        def decode(self, tokens):
-            return {0: " cat", 2: " dog"}[tokens[0]] * 2
-
-    assert token_kinds(WithGap(), 3).tolist() == [WORD, OTHER, WORD]
-
-
 @pytest.mark.parametrize(("pause", "expected"), [(10, 0), (9.9, 2)])
 def test_a_word_never_gives_way_to_a_pause_that_ties_with_it(pause, expected):
-    is_word = torch.tensor([[True, False, True]])
-    facts = Facts(is_word, torch.tensor([[-9.0, 0, 0]]), is_word)
+    movable = torch.tensor([[True, False, True]])
+    facts = Facts(movable, torch.tensor([[-9.0, 0, 0]]), movable)
     table = torch.tensor([GroundedParams().as_row()])
     assert ground_pool(torch.tensor([[10, pause, 9.5]]), facts, table).argmax() == expected

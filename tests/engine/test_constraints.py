@@ -1,14 +1,16 @@
 """Biases, penalties and masks come before ResDec, and keep their whole effect."""
 
-import json
 import math
 from collections import Counter
+from string import ascii_lowercase
 
 import pytest
 import torch
 import xgrammar
 
+from tests.support import reference
 from tests.support.checkpoints import VOCAB, build_tokenizer
+from tests.support.grounded_reference import under_constraint
 from tests.support.oracle import greedy_tokens, log_probabilities
 from tests.support.tiny import (
     CHAT,
@@ -142,11 +144,11 @@ def test_min_p(server):
     assert reported != pytest.approx(without, abs=0.1)
 
 
-def schema_mask(answer):
+def schema_mask(answer, schema):
     """What xgrammar, called here and not through vLLM, allows after each token of `answer`."""
     info = xgrammar.TokenizerInfo.from_huggingface(TOKENIZER, vocab_size=VOCAB)
     compiler = xgrammar.GrammarCompiler(info)
-    grammar = compiler.compile_json_schema(SCHEMA, any_whitespace=False, separators=(",", ":"))
+    grammar = compiler.compile_json_schema(schema, any_whitespace=False, separators=(",", ":"))
 
     def adjust(row, step):
         matcher = xgrammar.GrammarMatcher(grammar)
@@ -163,19 +165,61 @@ def ask_for_json(server, **fields):
     return reply, reply["choices"][0]["message"]
 
 
-def test_json_schema(server):
-    response_format = {"type": "json_schema", "json_schema": {"name": "sight", "schema": SCHEMA}}
-    reply, message = ask_for_json(server, response_format=response_format)
-    assert list(json.loads(message["content"])) == SCHEMA["required"]
-    assert_exact(server, tokens_of(reply), schema_mask(tokens_of(reply)), reply["prompt_token_ids"])
-
-
-def test_a_tool_call(roomy):
-    reply, message = ask_for_json(
-        roomy,
-        tools=[{"type": "function", "function": {"name": "report", "parameters": SCHEMA}}],
-        tool_choice={"type": "function", "function": {"name": "report"}},
+def assert_as_standard(server, **fields):
+    guided, standard = (
+        tokens_of(ask_for_json(server, decoding=each, **fields)[0]) for each in (STRONG, "standard")
     )
-    [call] = message["tool_calls"]
-    assert list(json.loads(call["function"]["arguments"])) == SCHEMA["required"]
-    assert_exact(roomy, tokens_of(reply), schema_mask(tokens_of(reply)), reply["prompt_token_ids"])
+    assert guided == standard
+
+
+def json_format(schema):
+    return {"type": "json_schema", "json_schema": {"name": "sight", "schema": schema}}
+
+
+def test_under_a_schema_only_the_words_of_a_free_string_move(server):
+    schema = {"type": "object", "properties": {"note": {"type": "string"}}, "required": ["note"]}
+    schema["additionalProperties"] = False
+    words = TOKENIZER.convert_tokens_to_ids([f"Ġk{letter}" for letter in ascii_lowercase])
+    bias = torch.zeros(VOCAB).index_fill(0, torch.tensor(words), 1.5)
+    fields = {"response_format": json_format(schema), "logit_bias": dict.fromkeys(words, 1.5)}
+    reply, _ = ask_for_json(server, max_tokens=40, **fields)
+    prompt, answer = reply["prompt_token_ids"], tokens_of(reply)
+    logits, mask, changed = server.logits(prompt, answer), schema_mask(answer, schema), 0
+    for step, token in enumerate(answer):
+        raw = logits[: len(prompt) + step]
+        current = mask(raw[-1] + bias, step)
+        free = reference.guide(raw, current, **STRONG)
+        assert token == under_constraint(TOKENIZER, current, free).argmax()
+        changed += token != current.argmax()
+    assert changed
+
+
+@pytest.mark.parametrize(
+    "constraint",
+    [
+        {"response_format": json_format(SCHEMA)},
+        {"structured_outputs": {"choice": [" a b", " c d", " e f", " g h", " i j"]}},
+        {"structured_outputs": {"regex": "( [a-z]){20}"}},
+        {"structured_outputs": {"grammar": 'root ::= (" " [a-z]){20}'}},
+        {"response_format": json_format(SCHEMA), "temperature": 1, "seed": 1},
+    ],
+    ids=["schema", "choice", "regex", "grammar", "sampled"],
+)
+def test_structure_keys_enums_and_numbers_are_the_models_own(roomy, constraint):
+    assert_as_standard(roomy, **constraint)
+
+
+@pytest.mark.parametrize(
+    "choice", ["auto", "required", {"type": "function", "function": {"name": "report"}}], ids=str
+)
+def test_an_answer_that_may_call_a_tool_is_the_models_own(roomy, choice):
+    tools = [{"type": "function", "function": {"name": "report", "parameters": SCHEMA}}]
+    assert_as_standard(roomy, tools=tools, tool_choice=choice, max_tokens=16)
+
+
+def test_so_is_one_whose_prompt_lists_tools_but_not_one_that_may_call_none(roomy):
+    listing = '{"name": "report", "parameters": {}}'
+    assert_as_standard(roomy, messages=[{"role": "user", "content": listing}], max_tokens=8)
+    tools = [{"type": "function", "function": {"name": "report"}}]
+    reply, _ = ask_for_json(roomy, tools=tools, tool_choice="none", max_tokens=8)
+    assert roomy.is_changed(reply["prompt_token_ids"], tokens_of(reply), STRONG)

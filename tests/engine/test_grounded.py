@@ -1,6 +1,8 @@
 """The grounded method as a server's default, in a cramped cache, in chunks and with drafts."""
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from tests.support import vision
 from tests.support.oracle import is_changed
@@ -51,7 +53,7 @@ def blocks_hit(server, question, **fields):
 def test_a_mixed_batch_under_chunking_preemption_and_speculation(server):
     names = "spec_decode_num_accepted_tokens", "spec_decode_num_draft_tokens", "num_preemptions"
     accepted, drafted, preemptions = (server.counting(f"vllm:{name}_total") for name in names)
-    questions = [{"text": "?" * n, "images": [noise(n), noise(9)][: 1 + n % 2]} for n in range(6)]
+    questions = [{"text": "?" * n, "images": [noise(n)]} for n in range(6)]
     decodings = [STRONG, "grounded", "resdec", STRONG | {"novelty": 0}, "grounded", STRONG]
     replies = server.ask_at_once(CHAT, list(map(body, questions, decodings, [56] * 6)))
     for question, decoding, reply in zip(questions, decodings, replies, strict=True):
@@ -71,17 +73,10 @@ def test_a_hit_needs_the_evidence_and_then_is_whole(server):
     assert blocks_hit(server, question | {"text": TEXT[:20] + "?"}) == 1
 
 
-def test_a_later_image_is_added_to_the_cached_evidence(server):
-    images = [noise(11), noise(12), noise(13), noise(14)]
-    assert blocks_hit(server, {"text": "?", "images": images[:2]}) == 0
-    server.ask(CHAT, body({"text": "?", "images": images}, "standard", 1))
-    assert [blocks_hit(server, {"text": "?", "images": images}) for _ in range(2)] == [1, 2]
-
-
 def test_evidence_belongs_to_its_salt_and_to_what_came_before_its_image(server):
-    question = {"text": TEXT, "images": [noise(15), noise(16)]}
+    question = {"text": TEXT, "images": [noise(15)], "before": "A"}
     assert blocks_hit(server, question, cache_salt="mine") == 0
-    for other, salt in (question, "yours"), (question | {"images": [noise(17), noise(16)]}, "mine"):
+    for other, salt in (question, "yours"), (question | {"before": "B"}, "mine"):
         server.ask(CHAT, body(other, "standard", 1, cache_salt=salt))
         assert blocks_hit(server, other, cache_salt=salt) == 0
 
@@ -106,11 +101,60 @@ def test_the_cache_holds_eight_prompts_a_slot_and_drops_the_least_recently_used(
         assert blocks_hit(server, question) == blocks
 
 
-def test_with_no_image_it_samples_as_standard_decoding_does(server):
-    sampled = {"temperature": 1, "seed": 3}
-    bodies = (body({"text": "Hi"}, each, 12, **sampled) for each in ("grounded", "standard"))
+@pytest.mark.parametrize(
+    ("question", "fields"),
+    [
+        ({"text": "Hi"}, {}),
+        ({"text": "Describe the second image.", "images": [noise(11), noise(12)]}, {}),
+        ({"text": "Transcribe it.", "images": [noise(11)]}, {"n": 2}),
+        ({"text": "<think>", "images": [noise(11)]}, {}),
+    ],
+    ids=["no image", "two images", "transcription", "thoughts"],
+)
+def test_where_it_does_not_apply_it_samples_as_standard_decoding_does(server, question, fields):
+    fields = fields | {"temperature": 0.3, "seed": 3}
+    bodies = (body(question, each, 10, **fields) for each in (STRONG, "standard"))
+    grounded, standard = ([c["token_ids"] for c in server.ask(CHAT, b)["choices"]] for b in bodies)
+    assert grounded == standard
+
+
+def test_a_choice_among_descriptions_is_the_models_own(server):
+    choices = {"choice": [f"The image {one} {other}" for one in "bcdfgh" for other in "jklmnp"]}
+    question, fields = {"text": "?", "images": [noise(13)]}, {"structured_outputs": choices}
+    bodies = (body(question, each, 6, ignore_eos=False, **fields) for each in (STRONG, "standard"))
     grounded, standard = (tokens_of(server.ask(CHAT, each)) for each in bodies)
     assert grounded == standard
+
+
+def test_whatever_is_asked_at_once_each_answer_is_exact(server):
+    """Few images and salts, so that the cache's rows are read, kept and missed in one step."""
+    fractions = st.sampled_from([0, 1, 0.4, 5e-324, 1 - 1e-16])
+    options = {"alpha": fractions, "beta": fractions, "novelty": st.sampled_from([0, 2.5, 5])}
+    requests = st.tuples(
+        st.fixed_dictionaries(
+            {
+                "text": st.sampled_from(["", "?", TEXT]),
+                "images": st.lists(st.sampled_from([30, 31]).map(noise), max_size=2)
+                | st.sampled_from([30, 31, 32]).map(lambda seed: [noise(seed)]),
+            }
+        ),
+        st.fixed_dictionaries({"method": st.just("grounded")}, optional=options),
+        st.integers(1, 6),
+        st.sampled_from([None, "a"]),
+    )
+    changed = []
+
+    @settings(max_examples=12, suppress_health_check=list(HealthCheck))
+    @given(st.lists(requests, min_size=3, max_size=5))
+    def check(batch):
+        bodies = [body(*arguments, cache_salt=salt) for *arguments, salt in batch]
+        for reply, (question, decoding, *_) in zip(
+            server.ask_at_once(CHAT, bodies), batch, strict=True
+        ):
+            changed.append(assert_exact(server, reply, question, decoding))
+
+    check()
+    assert any(changed)
 
 
 def test_parallel_samples_and_the_default(server):

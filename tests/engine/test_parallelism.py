@@ -2,22 +2,27 @@
 
 import json
 
-from tests.support import checkpoints
+from tests.support import checkpoints, vision
 from tests.support.tiny import (
+    BLOCK_SIZE,
+    CHAT,
     COMPLETIONS,
     CRAMPED,
     CROWD,
+    GREEDY,
     SPAWNED,
     SPECULATION,
     UNFUSED,
     mixed_requests,
     serving,
+    tokens_of,
 )
 
 
 def assert_history_is_told_once(server, drafts=0):
     """Four slots of 17 positions, each 64 floats and a tag."""
-    assert server.metric("resdec_history_bytes") == 4 * (17 + drafts) * (64 * 4 + 8)
+    reserved = server.metric("resdec_history_bytes", method="resdec")
+    assert reserved == 4 * (17 + drafts) * (64 * 4 + 8)
     assert server.metric("resdec_build_info") == 1
 
 
@@ -33,10 +38,21 @@ def test_tensor_parallel_with_speculation(tmp_path):
         assert server.metric("vllm:spec_decode_num_accepted_tokens_total") > 0
 
 
-def test_pipeline_parallel_with_chunking_and_preemption(tmp_path):
-    with serving(
-        checkpoints.granite, tmp_path, "--pipeline-parallel-size", 2, *CRAMPED, **UNFUSED, **SPAWNED
-    ) as server:
+def assert_evidence_is_kept_and_read(server):
+    """The scheduler's orders for that are an attribute which vLLM knows nothing of."""
+    for seed, blocks in (0, 0), (1, 0), (0, 2), (1, 2):
+        question = {"text": "QWERTY" * 7, "images": [vision.noise(seed)]}
+        decoding = {"method": "grounded", "alpha": 1, "novelty": 0.5}
+        fields = {"messages": vision.messages_of(**question), "decoding": decoding}
+        reply = server.ask(CHAT, GREEDY | fields | {"max_tokens": 10})
+        assert vision.sequence(server.model, tokens_of(reply), **question).assert_greedy(decoding)
+        assert reply["usage"]["prompt_tokens_details"]["cached_tokens"] == blocks * BLOCK_SIZE
+
+
+def test_pipeline_parallel_with_chunking_preemption_and_evidence(tmp_path):
+    flags = "--pipeline-parallel-size", 2, "--enable-prompt-tokens-details", *CRAMPED
+    with serving(vision.llava, tmp_path, *flags, **UNFUSED, **SPAWNED) as server:
+        assert_evidence_is_kept_and_read(server)
         server.assert_counted(mixed_requests(CROWD, max_tokens=50))
         assert_history_is_told_once(server)
         [line] = [line for line in server.log.splitlines() if "ResDec is active" in line]

@@ -1,6 +1,7 @@
 """Servers that cannot be exact still start and answer, and refuse ResDec with the reason."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -44,6 +45,35 @@ def test_only_requests_that_opt_in_are_refused(flags, environment, reason, tmp_p
         assert reason in methods["resdec"]["reason"]
         assert server.log.count("ResDec is not available") == 1
         assert ("Batch-sharded sampling enabled" in server.log) is ("-tp" in flags)
+
+
+@pytest.mark.parametrize(
+    ("model_type", "replay", "rate", "reason"),
+    [
+        ("deepseek_v41", True, None, "--no-swa-bounded-replay"),
+        ("deepseek_v41", False, None, None),
+        ("qwen3_vl", True, 0.5, "--video-pruning-rate"),
+        ("qwen3_vl", True, None, None),
+        ("qwen2_5_vl", True, 0.5, None),
+    ],
+)
+def test_grounded_is_refused_where_it_would_misread_image_positions(
+    model_type, replay, rate, reason
+):
+    """DeepSeek-V4.1 cannot run on a CPU, so this has vLLM's settings and no model."""
+    from vllm.config import CacheConfig, MultiModalConfig
+
+    from resdec_vllm.engine.refusals import why_not_grounded
+
+    model = SimpleNamespace(
+        is_encoder_decoder=False,
+        skip_tokenizer_init=False,
+        hf_config=SimpleNamespace(model_type=model_type),
+        multimodal_config=MultiModalConfig(video_pruning_rate=rate),
+    )
+    cache = CacheConfig(swa_bounded_replay=replay)
+    why = why_not_grounded(SimpleNamespace(model_config=model, cache_config=cache))
+    assert reason in why if reason else why is None
 
 
 def test_a_default_that_no_request_could_have_stops_start_up(tmp_path):

@@ -48,7 +48,7 @@ def assert_exact(model, output, decoding="grounded"):
     changed = [
         vision.sequence(model, a, **question).assert_greedy(decoding) for question, a in pairs
     ]
-    assert [count > 0 for count in changed] == [True, False, True]
+    assert [count > 0 for count in changed] == [True, False, False]
 
 
 @pytest.mark.parametrize(
@@ -83,9 +83,9 @@ def test_several_samples_come_from_each_prompts_own_distribution(model):
 
 def test_evidence_goes_through_the_heads_scale_and_through_prompt_chunks(tmp_path):
     model, tokenizer = checkpoints.granite(tmp_path), checkpoints.build_tokenizer(words=True)
-    model.config.image_token_id = 1
+    checkpoints.describing(model).config.image_token_id = 1
     prompt, decoding = (
-        [40, *[1, 300] * 6, 50],
+        [40, 300, *[1] * 11, *tokenizer.encode(":")],
         {"method": "grounded", "alpha": 1},
     )
     options = {"tokenizer": tokenizer, "prefill_chunk_size": 4}
@@ -97,11 +97,36 @@ def test_evidence_goes_through_the_heads_scale_and_through_prompt_chunks(tmp_pat
 def test_instructblip(tmp_path):
     model, image = vision.instructblip(tmp_path), noise(0)
     tokenizer = model.processor.tokenizer
-    inputs = model.processor(images=image, text="hi", return_tensors="pt")
+    inputs = model.processor(images=image, text="hi:", return_tensors="pt")
     output = generate(model, "grounded", **inputs, **EXACTLY, tokenizer=tokenizer)
     prompt, answer = inputs["input_ids"][0].tolist(), output[0, -LENGTH:].tolist()
-    logits = vision.instructblip_logits(model, answer, "hi", image)
+    logits = vision.instructblip_logits(model, answer, "hi:", image)
     assert sequence_of(model, tokenizer, prompt, answer, logits).assert_greedy("grounded")
+
+
+def test_two_images_in_one_run_of_tokens_or_a_text_to_read_are_left_alone(model):
+    questions = [QUESTIONS[2], {"text": "Read it.", "images": [noise(0)]}, QUESTIONS[0]]
+    inputs = inputs_of(model, questions) | EXACTLY
+    same = generate(model, "grounded", **inputs) == model.generate(**inputs)
+    assert same.all(dim=1).tolist() == [True, True, False]
+
+
+@pytest.mark.parametrize("decoding", ["resdec", "grounded"])
+def test_under_a_grammar_only_a_free_strings_words_move(model, decoding):
+    tokenizer, inputs = model.processor.tokenizer, inputs_of(model, QUESTIONS[:1]) | EXACTLY
+    start, [key_end] = inputs["input_ids"].shape[1], tokenizer.encode('":')
+    words = [t for t in range(len(tokenizer)) if tokenizer.decode(t)[0] == " "][:300]
+
+    def changes(allowed):
+        def grammar(_, tokens):
+            opening = tokenizer.encode("The image")
+            return opening[len(tokens) - start :][:1] or allowed
+
+        held = inputs | {"prefix_allowed_tokens_fn": grammar}
+        return not generate(model, decoding, **held).equal(model.generate(**held))
+
+    value = [*words, *(tokenizer.encode(each)[0] for each in '",{?7Qz')]
+    assert [changes(each) for each in (value, [*value, key_end], words)] == [True, False, False]
 
 
 def test_with_no_image_it_is_the_models_own_sampling(model):

@@ -1,12 +1,15 @@
 """Tokens from the real server, against transformers and the float64 reference."""
 
+import re
+
 import pytest
 import torch
 
 from tests.support.grounded_reference import sequence_of
 from tests.support.oracle import greedy_tokens, log_probabilities
-from tests.support.smolvlm import Question
+from tests.support.smolvlm import Question, picture
 from tests.support.tiny import BLOCK_SIZE, CHAT, tokens_of
+from tests.support.vision import messages_of
 
 DESCRIBE = Question("coffee", "Describe this image in detail.")
 
@@ -57,6 +60,18 @@ def test_grounded_captions_and_their_prefix_cache_hits(server, oracle):
             "grounded"
         )
         assert changed or question != DESCRIBE
+
+
+def test_grounded_keeps_a_denial_and_does_not_mix_up_two_images(server):
+    absent = Question("coffee", "Describe the dog on the desk.").body(max_tokens=16)
+    messages = messages_of("Describe the second image.", [picture("coffee"), picture("house")])
+    two = DESCRIBE.body(messages=messages, max_tokens=24)
+    bodies = [each | {"decoding": d} for each in (absent, two) for d in ("standard", "grounded")]
+    texts = [
+        reply["choices"][0]["message"]["content"] for reply in server.ask_at_once(CHAT, bodies)
+    ]
+    assert re.search(r"\b(no|not)\b", texts[0])
+    assert texts[::2] == texts[1::2]
 
 
 @pytest.mark.parametrize("window", [1, 8, 16])

@@ -1,12 +1,13 @@
 """Forward passes laid out as vLLM lays them out, for testing the decoder without it."""
 
+from types import MappingProxyType
+
 import numpy as np
 import torch
 
 from resdec_vllm.core.decoder import Decoder
 from resdec_vllm.core.grounding.evidence import Evidence
 from resdec_vllm.core.grounding.grounder import Grounder
-from resdec_vllm.core.grounding.words import token_kinds
 from resdec_vllm.core.heads import LinearHead, OpaqueHead
 from resdec_vllm.core.history.hidden import HiddenHistory
 from resdec_vllm.core.history.logits import LogitHistory
@@ -14,6 +15,7 @@ from resdec_vllm.core.history.ring import Capacity, Outputs
 from resdec_vllm.core.params import MAX_WINDOW
 from resdec_vllm.core.schedule import Schedule
 from resdec_vllm.core.slots import SlotTable
+from resdec_vllm.core.vocabulary import read_vocabulary
 
 
 def decoder_for(
@@ -28,25 +30,31 @@ def decoder_for(
     else:
         head = LinearHead(weight, dtype=torch.float32 if kind == "float32" else None)
         history = HiddenHistory(capacity, head, weight)
-    table, grounder = SlotTable(slots, weight.device), None
+    table, grounder, vocabulary = SlotTable(slots, weight.device), None, None
     if grounded:
-        kinds = token_kinds(Speller(), len(weight))
-        evidence = Evidence(table, 0, logits_by(weight), weight)
-        grounder = Grounder(table, evidence, kinds, drafts)
-    return Decoder(table, history, shifts_lone, grounder)
-
-
-def spell(token):
-    """The vocabulary of those decoders."""
-    return [" cat", " dog", "Cup", " cup", "ing", " big", " 7", ".", " B", " red"][token % 10]
+        grounder = Grounder(table, Evidence(table, 0, logits_by(weight), weight))
+        vocabulary = read_vocabulary(SPELLER, len(weight))
+    return Decoder(table, history, shifts_lone, grounder, vocabulary)
 
 
 class Speller:
+    """The vocabulary of those decoders: a few rare tokens, and ten texts over and over."""
+
+    COMMON = " cat", " the", "Cup", " image", "ing", " big", " 7", ".", " bus", " red"
+    RARE = MappingProxyType(dict(enumerate(['":', " not", *'",{?7Qz'], start=100)))
+
     def __len__(self):
         return 10**6
 
     def decode(self, tokens):
-        return "".join(map(spell, tokens))
+        return "".join(self.RARE.get(token, self.COMMON[token % 10]) for token in tokens)
+
+    def encode(self, text, add_special_tokens=False):
+        return [t for t, each in (*enumerate(self.COMMON), *self.RARE.items()) if each == text]
+
+
+SPELLER = Speller()
+THE_IMAGE, KEY_END = [1, 3], 100
 
 
 def logits_by(weight):

@@ -2,7 +2,8 @@
 
 import json
 import math
-from itertools import product
+import re
+from itertools import pairwise, product
 from string import ascii_lowercase
 
 import torch
@@ -14,6 +15,7 @@ VOCAB = 1000  # not a multiple of 64, so vLLM pads the head
 END = "<|end|>"
 MEDIA_TOKENS = ["<image>", "<|image_pad|>", "<|video_pad|>", "<|vision_start|>", "<|vision_end|>"]
 POISON = VOCAB - 1  # In Granite, this token's embedding is NaN.
+OPENING = "The", "Ġimage"
 SHAPE = {
     "vocab_size": VOCAB,
     "hidden_size": 64,
@@ -41,14 +43,17 @@ def chat_template(image="", video=""):
 
 
 def build_tokenizer(words=False):
-    """Bytes, then pairs of letters and digits, or `words` that begin with a space."""
+    """Bytes, then pairs of letters and digits. `words` has many more that begin with a space."""
     special = [END, *MEDIA_TOKENS]
     singles = [*special, *sorted(pre_tokenizers.ByteLevel.alphabet())]
-    merges = list(product(ascii_lowercase + "01", repeat=2))
+    # No listed word begins with a k, so these may all move.
+    starts = list(product("Ġ", ascii_lowercase if words else "k"))
+    merges = [*starts, *product(map("".join, starts), ascii_lowercase)]
     if words:
-        starts = list(product("Ġ", ascii_lowercase))
-        merges = [*starts, *product(map("".join, starts), ascii_lowercase), *merges]
-    merges = merges[: VOCAB - len(singles)]
+        merges = [(word[:at], word[at]) for word in OPENING for at in range(1, len(word))] + merges
+    merges = list(dict.fromkeys([*merges, *product(ascii_lowercase + "01", repeat=2)]))
+    # The end of a JSON key is one token in real vocabularies too.
+    merges = [*merges[: VOCAB - len(singles) - 2], ('"', ":"), ("z", "Z")]
     vocab = {token: i for i, token in enumerate([*singles, *map("".join, merges)])}
     tokenizer = Tokenizer(models.BPE(vocab, merges))
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
@@ -62,6 +67,19 @@ def build_tokenizer(words=False):
 def build(config, kind=transformers.AutoModelForCausalLM):
     torch.manual_seed(0)
     return kind.from_config(config).eval().requires_grad_(False)
+
+
+def describing(model, cue=":"):
+    """After `cue` it says "The image", and then seldom stops being a description."""
+    tokenizer = build_tokenizer(words=True)
+    inputs, outputs = model.get_input_embeddings().weight, model.get_output_embeddings().weight
+    texts = map(tokenizer.decode, range(VOCAB))
+    outputs[[not re.fullmatch(" [a-z]+", text) for text in texts]] /= 10
+    outputs[tokenizer.convert_tokens_to_ids(["Ġno", "Ġ"])] = 0
+    chain = tokenizer.convert_tokens_to_ids([cue, *OPENING])
+    for axis, (token, following) in enumerate(pairwise(chain)):
+        inputs[token, axis], outputs[following, axis] = 100, 0.6
+    return model
 
 
 def save(model, folder):

@@ -13,8 +13,8 @@ from resdec_vllm.core.grounding.grounder import Arrival
 from resdec_vllm.core.params import GroundedParams, Params
 from resdec_vllm.core.tally import Tally
 from tests.support import reference
-from tests.support.batches import forward_pass, spell
-from tests.support.grounded_reference import Sequence
+from tests.support.batches import KEY_END, SPELLER, THE_IMAGE, forward_pass
+from tests.support.grounded_reference import Sequence, under_constraint
 
 CHOICES = [
     None,
@@ -41,30 +41,42 @@ class Request:
     tokens: list[int] = field(default_factory=list)
     rejected: list[int] = field(default_factory=list)
     known: int = 0  # the prompt, and the answer that it resumes with
+    constrained: bool = False
 
 
 def admit(decoder, slot, params, hidden, chance):
     request = Request(params, torch.empty(0, hidden))
+    request.constrained = decoder.vocabulary is not None and chance.random() < 0.3
     if not isinstance(params, GroundedParams):
-        decoder.table.admit(slot, params)
+        decoder.table.admit(slot, params, constrained=request.constrained)
         return request
     request.prompt_length = length = chance.choice([1, 3, 33])
     request.images = sorted(chance.sample(range(length), chance.randint(1, length)))
-    request.known = length + chance.choice([0, 0, 5, 510, 700])
-    request.tokens = chance.choices(range(len(decoder.grounder.kinds)), k=request.known)
-    if request.known > length > 3 and chance.random() < 0.5:
-        # It is copying: the prompt goes on from the answer's last two tokens.
-        request.tokens[length - 3 : length - 1] = request.tokens[-2:]
-    decoder.table.admit(slot, params, length)
+    request.known = length + chance.choice([0, 2, 5, 5, 510, 700])
+    write(request, request.known, len(decoder.vocabulary.flags), chance)
+    decoder.table.admit(slot, params, length, request.constrained)
     decoder.grounder.begin(Arrival(slot, np.array(request.images), None, request.tokens))
     return request
 
 
+def write(request, count, vocab, chance):
+    """Most answers begin as descriptions, and few tokens stop one."""
+    for _ in range(count):
+        place = len(request.tokens) - request.prompt_length
+        if place in (0, 1) and chance.random() < 0.95:
+            request.tokens.append(THE_IMAGE[place])
+        elif place < 20 and chance.random() < 0.03:
+            request.tokens.append(chance.choice([*SPELLER.RARE]))
+        else:
+            request.tokens.append(chance.randrange(vocab))
+
+
 def tempt(row, request, position):
-    """Lift tokens that are just inside and just outside what counts as said."""
-    edges = request.prompt_length - 1, request.prompt_length, position - 512, position - 511
+    """Lift tokens that are just inside and just outside the answer, and some other words."""
+    edges = request.prompt_length - 1, request.prompt_length
     near = [at for at in (*edges, position, position + 1) if 0 <= at < len(request.tokens)]
     tokens = [request.tokens[at] for at in near] + request.rejected[-2:]
+    tokens = [*{*tokens, *range(200, 260, 5)}]
     row[tokens] = row.max() + coarse(len(tokens)) / 2
 
 
@@ -73,11 +85,11 @@ def assert_grounded(found, current, request, position, weight):
     raw = (
         request.states[: request.prompt_length].to(weight.dtype).double() @ weight.cpu().double().T
     ).to(weight.dtype)
-    sequence = Sequence(raw, request.tokens, request.prompt_length, request.images, spell)
-    expected = sequence.guide(position, current, **asdict(request.params))
-    tolerance = 1e-4 if weight.dtype == torch.float32 else 2e-2
-    torch.testing.assert_close(found.double(), expected, rtol=0, atol=tolerance)
-    return bool((found.isfinite() & (found != current)).any())
+    kept_as = torch.float32 if weight.dtype == torch.float32 else torch.float16
+    known = request.tokens, request.prompt_length, request.images, SPELLER, request.constrained
+    expected = Sequence(raw, *known, kept_as).guide(position, current, **asdict(request.params))
+    assert torch.equal(found.double(), expected)
+    return not torch.equal(found, current)
 
 
 def assert_reported(report, drawn_rows):
@@ -107,7 +119,7 @@ def assert_exact_under_traffic(
     chance = random.Random(steps)
     table, drafts = decoder.table, decoder.history.rows_per_request - 1
     hidden, exact_weight = weight.shape[1], weight.cpu().double()
-    running, slots, guided_rows, moved_rows = {}, [0], 0, 0
+    running, slots, guided_rows, moved_rows, traded_rows = {}, [0], 0, 0, 0
     for _ in range(steps):
         decoding_only, same_batch = chance.random() < 0.5, chance.random() < 0.3
         if not same_batch:
@@ -123,7 +135,7 @@ def assert_exact_under_traffic(
                 guesses, end = 0, min(request.known, start + chance.choice([20, 400, 800]))
             elif request.images:
                 end = start + 1 + guesses
-                request.tokens += chance.choices(range(len(weight)), k=end - start)
+                write(request, end - start, len(weight), chance)
             request.states = torch.cat([request.states, coarse(end - start, hidden)])
             spans.append(range(start, end))
             rows += [(slot, position) for position in range(end - guesses - 1, end)]
@@ -147,7 +159,9 @@ def assert_exact_under_traffic(
         for (slot, position), row in zip(rows, current, strict=True):
             if running[slot].images:
                 tempt(row, running[slot], position)
-        current[torch.rand_like(current) < chance.choice([0, 0.995])] = -math.inf
+            if running[slot].constrained and chance.random() < 0.8:
+                row[KEY_END] = -math.inf
+        current[torch.rand_like(current) < chance.choice([0, 0, 0.995])] = -math.inf
         guided = current.to(weight.device, copy=True)
         row_slots, positions = torch.tensor(rows).T.contiguous().to(weight.device)
         tally, outcomes = Tally(np.array(slots), weight.device, timed=True), {}
@@ -174,7 +188,12 @@ def assert_exact_under_traffic(
             raw = (past @ exact_weight.T).to(weight.dtype)
             if after.isfinite().sum() == 1 and not shifts_lone:
                 params = replace(params, alpha=0)
-            reference.assert_agrees(after, raw, before, width=width, **asdict(params))
+            if running[slot].constrained:
+                free = reference.guide(raw, before, width=width, **asdict(params))
+                assert torch.equal(after.double(), under_constraint(SPELLER, before, free))
+                traded_rows += not torch.equal(after, before)
+            else:
+                reference.assert_agrees(after, raw, before, width=width, **asdict(params))
             least, most = reference.window_bounds(raw, before, width=width, **asdict(params))
             outcomes[slot, position] = params.method, changed, (least, 16 if shifts_lone else most)
         drawn, drawn_rows = [], []
@@ -190,4 +209,4 @@ def assert_exact_under_traffic(
                 request.tokens = request.tokens[: accepted + 1]
         assert_reported(tally.report(drawn), drawn_rows)
     assert guided_rows >= steps / 2
-    assert moved_rows >= steps / 5 or choices is not BOTH
+    assert (moved_rows >= steps / 10 and traded_rows) or choices is not BOTH

@@ -15,6 +15,7 @@ from tests.support.checkpoints import (
     build,
     build_tokenizer,
     chat_template,
+    describing,
     rewrite_weights,
 )
 from tests.support.grounded_reference import sequence_of
@@ -138,7 +139,7 @@ def _save(config, processor, folder):
     model = build(config, transformers.AutoModelForImageTextToText)
     # Louder text, or one image drowns it and the answer is one token over and over.
     model.get_input_embeddings().weight.mul_(10)
-    model.save_pretrained(folder)
+    describing(model).save_pretrained(folder)
     processor.save_pretrained(folder)
     model.processor = processor
     return model
@@ -155,20 +156,25 @@ def encoded(image):
     return base64.b64encode(png.getvalue()).decode()
 
 
-def messages_of(text, images=(), frames=()):
+def messages_of(text, images=(), frames=(), before=""):
     urls = [f"data:image/png;base64,{encoded(image)}" for image in images]
     content = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
     if frames:
         # vLLM's form for a list of frames. It opens each one by its content, so PNG is lossless.
         url = "data:video/jpeg;base64," + ",".join(map(encoded, frames))
         content.append({"type": "video_url", "video_url": {"url": url}})
-    return [{"role": "user", "content": [*content, {"type": "text", "text": text}]}]
+    return _chat(before, content, text)
 
 
-def prompt_and_logits(model, answer, text, images=(), frames=()):
+def _chat(before, media, text):
+    opening = [{"type": "text", "text": before}] if before else []
+    return [{"role": "user", "content": [*opening, *media, {"type": "text", "text": text}]}]
+
+
+def prompt_and_logits(model, answer, text, images=(), frames=(), before=""):
     """The prompt that transformers makes, and raw logits up to `answer`'s last token."""
     parts = [{"type": "image"}] * len(images) + [{"type": "video"}] * bool(frames)
-    messages = [{"role": "user", "content": [*parts, {"type": "text", "text": text}]}]
+    messages = _chat(before, parts, text)
     media = {"images": list(images)} if images else {}
     if frames:
         metadata = {
@@ -192,7 +198,8 @@ def prompt_and_logits(model, answer, text, images=(), frames=()):
 
 def sequence(model, answer, **question):
     prompt, logits = prompt_and_logits(model, answer, **question)
-    return sequence_of(model, model.processor.tokenizer, prompt, answer, logits)
+    pictures = len(question.get("images", ())) + bool(question.get("frames"))
+    return sequence_of(model, model.processor.tokenizer, prompt, answer, logits, pictures)
 
 
 def instructblip_logits(model, answer, text, image):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from resdec_vllm.core import decoder, heads, pool, step, tally
+from resdec_vllm.core import decoder, heads, pool, step, tally, trade
 from resdec_vllm.core.fusion import tiles
 from resdec_vllm.core.fusion.compiler import compile_stage
 from resdec_vllm.core.grounding import grounder
@@ -31,8 +31,10 @@ _STAGES: dict[Stage, _Usage] = {
     heads.gather_dot: _Usage((0, 0, 0, 2, 2, 0)),
     step.guide_pool: _Usage((2, 3, 2, 1)),
     decoder.keep_only: _Usage((1, 1, 2, 2), changes=0),
+    trade.within_free_strings: _Usage((1, 1, 1, 1, 0, 0)),
+    trade.put: _Usage((1, 1, 1, 1), changes=0),
     tally.note_rows: _Usage((1, 2, 2, 1)),
-    grounder.note_tokens: _Usage((1, 1, 1, 1, 1, 0), changes=5),
+    grounder.note_tokens: _Usage((1, 1, 1, 1, 1, 0, 0), changes=6),
     grounder.ground_rows: _Usage((1, 1, 0, 0, 0, 0, 0)),
 }
 # Generated GPU code indexes with 32 bits where its example allowed that.

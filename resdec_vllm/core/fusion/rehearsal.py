@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from resdec_vllm.core import vocabulary
 from resdec_vllm.core.decoder import Decoder
-from resdec_vllm.core.grounding.words import WORD
+from resdec_vllm.core.grounding.grounder import Arrival
 from resdec_vllm.core.history.ring import Outputs
 from resdec_vllm.core.params import GroundedParams, Params
 from resdec_vllm.core.schedule import Schedule
@@ -35,7 +36,8 @@ def rehearse(decoder: Decoder, compute_logits: Callable[[Tensor], Tensor], like:
                 for slot in range(count):
                     table.admit(slot, Params(0.5, _BETAS[slot], window, size.candidates - slot))
                 _step(decoder, _with_awkward_values(outputs.logits), outputs, schedule)
-            _grounded_step(decoder, outputs, schedule)
+            if decoder.vocabulary:
+                _trading_steps(decoder, decoder.vocabulary, outputs, schedule)
 
 
 def _step(decoder: Decoder, logits: Tensor, outputs: Outputs, schedule: Schedule) -> None:
@@ -45,18 +47,31 @@ def _step(decoder: Decoder, logits: Tensor, outputs: Outputs, schedule: Schedule
     decoder.guide(logits, schedule.slots, positions, schedule.host_slots, outputs, tally)
 
 
-def _grounded_step(decoder: Decoder, outputs: Outputs, schedule: Schedule) -> None:
-    """A step after the prompt. Words lead, and some of them have been said."""
+def _trading_steps(
+    decoder: Decoder, known: vocabulary.Vocabulary, outputs: Outputs, schedule: Schedule
+) -> None:
+    """Steps of a description inside a free string. Words lead, and some of them have been said."""
+
+    def tokens_with(flag: int, count: int) -> Tensor:
+        return vocabulary.has(known.flags, flag).float().topk(count).indices
+
+    words, slots = tokens_with(vocabulary.WORD, _TOKENS), range(len(schedule.slots))
+    logits = _with_awkward_values(outputs.logits).nan_to_num(0, 0)
+    logits[:, words] = 100 - torch.arange(_TOKENS, device=words.device) / 8
+    logits[:, known.probes[0]] = -math.inf
+    for slot in slots:
+        decoder.table.admit(slot, Params(beta=_BETAS[slot]), constrained=True)
+    _step(decoder, logits.clone(), outputs, schedule)
+
     if (grounder := decoder.grounder) is None:
         return
-    words = (grounder.kinds == WORD).float().topk(_TOKENS).indices
-    for slot in range(len(schedule.slots)):
-        decoder.table.admit(slot, GroundedParams(beta=_BETAS[slot]), prompt_length=_TOKENS // 2)
-        grounder.evidence.begin(slot, np.arange(slot + 2))
+    for slot in slots:
+        params = GroundedParams(beta=_BETAS[slot])
+        decoder.table.admit(slot, params, _TOKENS // 2, constrained=slot == 1)
+        grounder.begin(Arrival(slot, np.arange(slot + 2), None, [0] * (_TOKENS // 2)))
     grounder.evidence.gather(outputs.states, schedule)
-    logits = _with_awkward_values(outputs.logits)
-    logits[:, words] = 100 - torch.arange(_TOKENS, device=words.device) / 8
-    token_ids = words.flip(0).int().repeat(len(schedule.slots))
+    opening = tokens_with(vocabulary.DETERMINER, 1), tokens_with(vocabulary.PICTURE, 1)
+    token_ids = torch.cat([words.flip(0)[:-3], *opening, words[:1]]).int().repeat(len(slots))
     in_prompt = ~schedule.host_in_prompt
     _step(
         decoder, logits, outputs, schedule._replace(token_ids=token_ids, host_in_prompt=in_prompt)

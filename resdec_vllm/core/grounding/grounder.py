@@ -1,7 +1,7 @@
 """The grounded method's share of a decoder.
 
-An answer's tokens lie in a ring, by position. Rejected drafts are overwritten, and whatever a
-slot's earlier request left there lies outside the answer.
+An answer's tokens are kept by position. Rejected drafts are overwritten, and whatever a slot's
+earlier request left there lies past the answer's end.
 """
 
 from collections.abc import Sequence
@@ -13,58 +13,68 @@ from torch import Tensor
 
 from resdec_vllm.core import pool
 from resdec_vllm.core.grounding.evidence import Evidence
-from resdec_vllm.core.grounding.step import QUOTABLE, RECALLED, Context, facts_of, ground_pool
+from resdec_vllm.core.grounding.step import LONGEST, Answer, facts_of, ground_pool
 from resdec_vllm.core.history import ring
 from resdec_vllm.core.schedule import Schedule
-from resdec_vllm.core.slots import PROMPT_LENGTH, HostIndex, SlotTable, send
+from resdec_vllm.core.slots import CONSTRAINED, PROMPT_LENGTH, HostIndex, SlotTable, send
 from resdec_vllm.core.stages import Run
 
 
 class Arrival(NamedTuple):
     slot: int
-    image_positions: HostIndex  # ascending; those that the cached row does not cover
+    image_positions: HostIndex  # ascending; none if a cached row has their evidence
     cached_row: int | None
     tokens: Sequence[int]  # the prompt, and then the answer so far of a request that resumes
 
 
 class Grounder:
-    def __init__(self, table: SlotTable, evidence: Evidence, kinds: Tensor, draft_tokens: int):
-        """`kinds` is from `words.token_kinds`."""
+    def __init__(self, table: SlotTable, evidence: Evidence):
         self._table, self.evidence = table, evidence
-        self.kinds = kinds.to(evidence.rows.device)
-        self._said = self.kinds.new_zeros(len(table), RECALLED + draft_tokens, dtype=torch.int32)
-        self._prompts = self._said.new_zeros(len(table), QUOTABLE)
-        kept = evidence.rows, self._said, self._prompts, self.kinds
-        self.reserved_bytes = sum(tensor.nbytes for tensor in kept)
+        rows = evidence.rows
+        # Every token past the longest answer lands in the last column, which is never read.
+        self._answers = rows.new_zeros(len(table), LONGEST + 1, dtype=torch.int32)
+        # A bit for each token of the vocabulary.
+        self._prompts = rows.new_zeros(len(table), -(-rows.shape[1] // 8), dtype=torch.uint8)
+        self.reserved_bytes = sum(each.nbytes for each in (rows, self._answers, self._prompts))
 
     def begin(self, arrival: Arrival) -> None:
         """Call it once the slot is admitted."""
         slot, image_positions, cached_row, known = arrival
         self.evidence.begin(slot, image_positions, cached_row)
         [length] = self._table.prompt_lengths(np.array([slot])).tolist()
-        prompt = np.array(known[max(0, length - QUOTABLE) : length], dtype=np.int32)
-        prompt = np.pad(prompt, (QUOTABLE - len(prompt), 0), constant_values=-1)
-        self._prompts[slot].copy_(send(prompt, self._prompts.device))
-        if answer := list(known[length:]):
-            positions = length + np.arange(len(answer))
-            both = np.stack([positions % self._said.shape[1], answer])[:, -RECALLED:]
-            places, tokens = send(both, self._said.device)
-            self._said[slot].index_copy_(0, places, tokens.int())
+        device, bits = self._prompts.device, np.zeros(8 * self._prompts.shape[1], dtype=np.bool_)
+        prompt = np.array(known[:length], dtype=np.int64)
+        # An image's placeholder may lie outside the vocabulary.
+        bits[prompt[(prompt >= 0) & (prompt < len(bits))]] = True
+        self._prompts[slot].copy_(send(np.packbits(bits, bitorder="little"), device))
+        if answer := known[length : length + LONGEST]:
+            self._answers[slot, : len(answer)].copy_(send(np.array(answer, np.int32), device))
 
     def record(self, picks: Tensor, schedule: Schedule, run: Run) -> None:
         layout = schedule.slots, schedule.starts, schedule.positions, schedule.token_ids
-        run(note_tokens, picks, *layout, self._said)
+        run(note_tokens, picks, *layout, self._table.on_device, self._answers)
 
-    def guide_pools(self, keys: Tensor, places: Tensor, run: Run) -> tuple[Tensor, Tensor]:
-        known = self._table.on_device, self._prompts, self._said, self.kinds, self.evidence.rows
+    def guide_pools(
+        self, keys: Tensor, places: Tensor, flags: Tensor, run: Run
+    ) -> tuple[Tensor, Tensor]:
+        """`flags` are a `Vocabulary`'s."""
+        known = self._table.on_device, self._prompts, self._answers, flags, self.evidence.rows
         return run(ground_rows, keys, places, *known)
 
 
 def note_tokens(
-    picks: Tensor, slots: Tensor, starts: Tensor, positions: Tensor, token_ids: Tensor, said: Tensor
+    picks: Tensor,
+    slots: Tensor,
+    starts: Tensor,
+    positions: Tensor,
+    token_ids: Tensor,
+    table: Tensor,
+    answers: Tensor,
 ) -> None:
     tokens, slots, positions = ring.picked(picks, slots, starts, positions)
-    said.index_put_((slots, positions % said.shape[1]), token_ids[tokens].int())
+    places = positions - table[slots, PROMPT_LENGTH].long()
+    places = places.where((places >= 0) & (places < LONGEST), LONGEST)
+    answers.index_put_((slots, places), token_ids[tokens].int())
 
 
 def ground_rows(
@@ -72,19 +82,18 @@ def ground_rows(
     places: Tensor,
     table: Tensor,
     prompts: Tensor,
-    said: Tensor,
-    kinds: Tensor,
+    answers: Tensor,
+    flags: Tensor,
     evidence: Tensor,
 ) -> tuple[Tensor, Tensor]:
     ids, current = pool.unpack(keys)
-    params, length = table[places[:, 0]], said.shape[1]
+    params = table[places[:, 0]]
     slots, positions = places.split(1, dim=1)
-    answered = positions + 1 - params[:, PROMPT_LENGTH, None].long()
-    ages = (positions - torch.arange(length, device=keys.device)) % length
-    recalled = said[places[:, 0]].where(ages < answered.clamp_max(RECALLED), -1)
-    back = 1 - torch.arange(2, device=keys.device)
-    last_two = said[slots, (positions - back) % length].where(back < answered, -1)
-    facts = facts_of(
-        ids, evidence[slots, ids], Context(prompts[places[:, 0]], recalled, last_two), kinds
+    answer = Answer(
+        answers[places[:, 0], :LONGEST],
+        positions + 1 - params[:, PROMPT_LENGTH, None].long(),
+        params[:, CONSTRAINED, None] > 0,
     )
+    in_prompt = (prompts[slots, ids >> 3] >> (ids & 7)) & 1 == 1
+    facts = facts_of(ids, evidence[slots, ids], in_prompt, answer, flags)
     return ids, ground_pool(current, facts, params)

@@ -1,67 +1,62 @@
 """One grounded step on the pool, for many rows at once. docs/algorithm.md defines it."""
 
-import math
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
-from resdec_vllm.core.grounding.words import CAPITAL, LETTERS, OTHER, PAUSE, WORD
+from resdec_vllm.core import trade, vocabulary
 from resdec_vllm.core.params import RowParams
 from resdec_vllm.core.step import memberships
+from resdec_vllm.core.vocabulary import has
 
-RECALLED = 512  # the answer's last tokens, which count as said
-QUOTABLE = 4096  # the prompt's last tokens, from which copying is left alone
+# The longest answer that is remembered. Past it a stop could be missed, so nothing moves.
+LONGEST = 512
+
+
+class Answer(NamedTuple):
+    """Each row's answer so far."""
+
+    tokens: Tensor  # [rows, any], from its start; whatever lies past `length` is ignored
+    length: Tensor  # [rows, 1]
+    is_constrained: Tensor  # [rows, 1]
 
 
 class Facts(NamedTuple):
     """What is known of each token in the pool, [rows, tokens]."""
 
-    is_word: Tensor  # false throughout a row that is to stay as it is
+    movable: Tensor
     evidence: Tensor
     is_new: Tensor
 
 
-class Context(NamedTuple):
-    """Token ids, where -1 is none."""
-
-    prompt: Tensor  # [rows, any], its quotable tokens
-    said: Tensor  # [rows, any], the recalled tokens in any order
-    last_two: Tensor  # [rows, 2], of the answer
-
-
-def facts_of(ids: Tensor, evidence: Tensor, context: Context, kinds: Tensor) -> Facts:
-    """Words move only in running prose, and only if one of them leads and is not being copied.
-
-    So digits, punctuation, the end of an answer, and what follows a colon, a quote or a list's
-    number all stay as they are. So do the first two tokens, which settle what the answer is about.
-    """
-    prompt, said, last_two = context
-    ids = ids.int()
+def facts_of(
+    ids: Tensor, evidence: Tensor, in_prompt: Tensor, answer: Answer, flags: Tensor
+) -> Facts:
+    """Words move only while the answer is a plain English description of the picture."""
+    tokens, length, is_constrained = answer
+    place = torch.arange(tokens.shape[1], device=ids.device)
+    tokens = tokens.where(place < length, -1)
     # A padding draft's id may lie outside the vocabulary.
-    before, last = kinds[last_two.clamp(0, len(kinds) - 1)].split(1, dim=1)
-    in_prose = (last >= LETTERS) | ((last == PAUSE) & (before != OTHER))
-    follows = (prompt[:, :-2] == last_two[:, :1]) & (prompt[:, 1:-1] == last_two[:, 1:])
-    is_copying = (follows & (prompt[:, 2:] == ids[:, :1])).any(dim=1, keepdim=True)
-    theirs = kinds[ids]
-    moves = (last_two[:, :1] >= 0) & in_prose & ~is_copying & (theirs[:, :1] == WORD)
-    is_new = (ids[:, :, None] != said[:, None]).all(dim=2)
-    return Facts(moves & (theirs >= CAPITAL), evidence.float(), is_new)
+    said = flags[tokens.clamp(0, len(flags) - 1)].where(place < length, 0)
+    describes = has(said[:, :-1], vocabulary.DETERMINER) & has(said[:, 1:], vocabulary.PICTURE)
+    stops = has(said, vocabulary.STOP) | (has(said, vocabulary.JSON) & ~is_constrained)
+    is_open = describes.any(1, keepdim=True) & ~stops.any(1, keepdim=True) & (length <= LONGEST)
+
+    last, theirs = said.gather(1, (length - 1).clamp(0, len(place) - 1)), flags[ids]
+    fits = has(last, vocabulary.BEFORE_WORD) & has(theirs, vocabulary.WORD)
+    fits |= has(last, vocabulary.BEFORE_OPENER) & has(theirs, vocabulary.OPENER)
+    is_new = (ids.int()[:, :, None] != tokens[:, None]).all(dim=2)
+    return Facts(is_open & fits & ~in_prompt, evidence.float(), is_new)
 
 
 def ground_pool(current: Tensor, facts: Facts, table: Tensor) -> Tensor:
-    """The guided logits of each row's best tokens, [rows, tokens], as `guide_pool` has them."""
+    """The guided logits of each row's best tokens, [rows, tokens]."""
     params = RowParams.from_table(table)
-    members = memberships(current, params)
-    words = members.head & facts.is_word
     scores = current + params.alpha * facts.evidence + params.novelty * facts.is_new
-    scores = scores.where(words, -math.inf)
-    # The winner takes the best word's logit, so words gain nothing on other tokens.
-    shifted = scores - scores.amax(dim=1, keepdim=True) + current[:, :1]
-    # Else a token that ties with the best could overtake the winner by its lower id.
-    words_lead = words[:, :1] & (words | (current < current[:, :1])).all(dim=1, keepdim=True)
-    return members.cut(shifted.where(words & words_lead, current))
+    return trade.trade(current, scores, facts.movable & memberships(current, params).head)
 
 
 def working_bytes(rows: int, tokens: int) -> int:
     """No less than the temporaries of a step: each token against each said one, and the rest."""
-    return rows * (RECALLED * (2 * tokens + 40) + QUOTABLE * 12)
+    return rows * LONGEST * (2 * tokens + 40) + trade.working_bytes(rows)

@@ -17,9 +17,9 @@ from resdec_vllm.evaluation.backends.sharing import FirstCall, ImageFeatures
 from resdec_vllm.evaluation.errors import EvaluationError
 from resdec_vllm.evaluation.items import seed_of
 from resdec_vllm.evaluation.methods import Method, Model, Sampler
-from resdec_vllm.generation.api import kinds_of
 from resdec_vllm.generation.grounded import GroundedGuide
 from resdec_vllm.generation.guide import Guide, columns_needed
+from resdec_vllm.generation.scope import Scope
 from resdec_vllm.generation.sight import Sight, body_of, image_mask
 
 # What transformers raises for a prompt that it cannot take, or a full memory.
@@ -99,6 +99,7 @@ class LocalBackend:
             shared.append(FirstCall(model, "get_image_features"))
         images = image_mask(model, inputs) if any(each.grounded for each in methods) else None
         self.sight = None if images is None else Sight(model, images)
+        tokenizer = self.checkpoint.processor.tokenizer
         for number, method in enumerate(methods, 1):
             with ExitStack() as stack:
                 if self.sight and number == 1:
@@ -107,10 +108,11 @@ class LocalBackend:
                     stack.enter_context(call.replayed(again=number < len(methods)))
                 processors = _sampling(jobs, method, sampler, model.device)
                 if method.grounded and self.sight:
-                    kinds = partial(kinds_of, self.checkpoint.processor.tokenizer)
-                    processors.insert(0, GroundedGuide(method.grounded, self.sight, kinds, observe))
+                    scope = Scope(method.grounded, tokenizer)
+                    processors.insert(0, GroundedGuide(method.grounded, scope, self.sight, observe))
                 if method.resdec:
-                    processors.insert(0, guide := Guide(method.resdec, observe=observe))
+                    scope = Scope(method.resdec, tokenizer)
+                    processors.insert(0, guide := Guide(method.resdec, scope, observe=observe))
                     stack.enter_context(guide.watching(model))
                 output = model.generate(
                     **inputs,

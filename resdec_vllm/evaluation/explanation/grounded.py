@@ -42,7 +42,7 @@ def changes_of(
     def rivals(step: GroundedStep, chosen: int) -> list[Rival]:
         ids, facts = step.ids[0].tolist(), step.facts
         roles = {0: "the model's choice", ids.index(chosen): "the grounded choice"}
-        words = facts.is_word[0] & step.guided[0].isfinite()
+        words = facts.movable[0]
         columns = dict.fromkeys([*roles, *words.nonzero().flatten().tolist()])
         return [
             Rival(

@@ -1,0 +1,31 @@
+"""Requests that ask for a method and are decoded as standard, or only inside free strings."""
+
+from typing import Any
+
+from resdec_vllm.core import scope
+from resdec_vllm.core.params import AnyParams
+
+# In `extra_args`, which is all that an HTTP handler passes on.
+SCOPE = "decoding_scope"
+_TOOLS = "tools"
+
+
+def note_tools(request: Any, arguments: dict[str, Any]) -> None:
+    """Any token of the answer could begin a call, or lead up to one."""
+    if getattr(request, "tools", None) and getattr(request, "tool_choice", None) != "none":
+        arguments[SCOPE] = _TOOLS
+
+
+def is_constrained(sampling_params: Any) -> bool:
+    constraint = sampling_params.structured_outputs
+    return constraint is not None and not constraint.all_constraints_none()
+
+
+def applies(params: AnyParams, request: Any, tokenizer: Any | None) -> bool:
+    """`request` is an `EngineCoreRequest`."""
+    sampling, prompt = request.sampling_params, request.prompt_token_ids
+    if sampling.extra_args.get(SCOPE) == _TOOLS:
+        return False
+    if tokenizer is None or prompt is None:
+        return True
+    return scope.applies(params, prompt, tokenizer, is_constrained(sampling))

@@ -1,0 +1,71 @@
+"""The rows and steps of one call of `generate` at which a method may act."""
+
+from functools import lru_cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from resdec_vllm.core import pool, scope, trade
+from resdec_vllm.core.params import AnyParams
+from resdec_vllm.core.vocabulary import Vocabulary, read_vocabulary
+
+
+class Scope:
+    """`eligible` has an entry for each prompt. `may_mask` says that a grammar could be at work."""
+
+    def __init__(
+        self,
+        params: AnyParams,
+        tokenizer: Any | None,
+        eligible: Tensor | None = None,
+        may_mask: bool = False,
+    ) -> None:
+        self._params, self._tokenizer = params, tokenizer
+        self._eligible, self._may_mask = eligible, may_mask
+        self._applies: Tensor | None = None
+        self.is_constrained = torch.tensor(False)  # [rows, 1], from the first step on
+
+    def vocabulary(self, scores: Tensor) -> Vocabulary:
+        return _vocabulary_of(self._tokenizer, scores.shape[1], scores.device)
+
+    def begin_step(self, input_ids: Tensor, scores: Tensor) -> None:
+        if self._applies is None:
+            self.is_constrained = scores.new_zeros(len(scores), 1, dtype=torch.bool)
+        if self._may_mask:
+            # transformers does not say which processor is a grammar, but one bars most tokens.
+            self.is_constrained |= 2 * scores.isneginf().sum(1, keepdim=True) > scores.shape[1]
+        if self._applies is None:
+            self._applies = self._judge(input_ids).to(scores.device)[:, None]
+
+    def limit(self, scores: Tensor, guided: Tensor) -> Tensor:
+        """What is left of the whole rows that a method made of `scores`."""
+        assert self._applies is not None
+        if self._may_mask and self.is_constrained.any():
+            guided = self._within_free_strings(scores, guided).where(self.is_constrained, guided)
+        return guided.where(self._applies, scores)
+
+    def _judge(self, prompts: Tensor) -> Tensor:
+        applies = torch.ones(len(prompts), dtype=torch.bool)
+        if self._tokenizer is not None:
+            rows = zip(prompts.tolist(), self.is_constrained.flatten().tolist(), strict=True)
+            applies = torch.tensor(
+                [scope.applies(self._params, row, self._tokenizer, held) for row, held in rows]
+            )
+        if self._eligible is None:
+            return applies
+        # Sampling several answers repeats each prompt.
+        return applies & self._eligible.cpu().repeat_interleave(len(prompts) // len(self._eligible))
+
+    def _within_free_strings(self, scores: Tensor, guided: Tensor) -> Tensor:
+        if self._tokenizer is None:
+            return scores
+        ids, _ = pool.unpack(pool.top_keys(scores, None, trade.MOST_TOKENS))
+        rows, vocabulary = torch.arange(len(ids), device=ids.device), self.vocabulary(scores)
+        traded = trade.within_free_strings(scores, rows, ids, guided.gather(1, ids), *vocabulary)
+        return scores.scatter(1, ids, traded.to(scores))
+
+
+@lru_cache(maxsize=4)
+def _vocabulary_of(tokenizer: Any, size: int, device: torch.device) -> Vocabulary:
+    return read_vocabulary(tokenizer, size).to(device)
