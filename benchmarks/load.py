@@ -67,7 +67,7 @@ def bench(arm: Arm, concurrency: int, workload: Workload) -> Run:
 
 def inspect(url: str, expect_plugin: bool) -> dict[str, Any]:
     """The server's model. Stock vLLM ignores `decoding`, which would pass for a free method."""
-    key = os.environ.get("OPENAI_API_KEY", "unused")
+    key = os.environ["OPENAI_API_KEY"]
     try:
         with httpx.Client(base_url=url, headers={"Authorization": f"Bearer {key}"}) as client:
             model = client.get("/v1/models").raise_for_status().json()["data"][0]
@@ -99,8 +99,10 @@ def main(
     """Send image requests with 0%, 50% and 100% opted in, in rounds whose order alternates.
 
     Each ratio is to the same round's 0% run, with a 95% interval over rounds.
-    OPENAI_API_KEY gives the server's key.
+    VLLM_API_KEY gives the server's key.
     """
+    # vLLM's client sends this variable, which may hold the user's key for OpenAI itself.
+    os.environ["OPENAI_API_KEY"] = os.environ.get("VLLM_API_KEY") or "unused"
     if any(each * requests_per_user % 2 for each in concurrency):
         raise typer.BadParameter("Half of an odd number of requests cannot opt in.")
     if not picture.parent.is_dir():

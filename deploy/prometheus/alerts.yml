@@ -31,7 +31,7 @@ groups:
             and increase(resdec_tokens_changed_total[30m]) == 0
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.method }} has changed none of thousands of tokens. Check its parameters."
+          summary: "{{ $labels.method }} has changed none of thousands of tokens. Check its parameters, and that it applies to these requests."
 
       - alert: ResDecStepUnfused
         expr: min by (job, instance) (resdec_step_fused) == 0

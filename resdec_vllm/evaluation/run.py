@@ -69,7 +69,7 @@ class Run:
         self.folder = folder
         manifest = _read_manifest(folder / _MANIFEST)
         self.settings, self.images = manifest.settings, Path(manifest.images)
-        self.identity = manifest.identity
+        self.format, self.identity = manifest.format, manifest.identity
         self.items = list(_read_lines(folder / _ITEMS, Item))
         self.image_digests: dict[str, str] = {}  # by item, as the model saw them
         self._answers: dict[str, dict[str, Answer]] = {}
@@ -134,6 +134,7 @@ def resume(folder: Path, settings: Settings, items: Sequence[Item], images: Path
             log.write_bytes(b"")
             _write_outline(folder, items, settings, images, Identity())
             run = Run(folder)
+        _require_todays_methods(run)
         _require_the_same(run, settings, items)
         # A kill can cut the last line short. That answer is asked for again.
         os.truncate(log, log.read_bytes().rfind(b"\n") + 1)
@@ -167,6 +168,16 @@ def _locked(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def _require_todays_methods(run: Run) -> None:
+    """Asking a few answers again would not show this, as many open alike under either rule."""
+    grounded = [method for method in run.settings.all_methods() if method.grounded]
+    if run.format < 3 and any(map(run.answers, grounded)):
+        raise EvaluationError(
+            f"{run.folder} has answers by an earlier rule of `grounded`, which new ones cannot "
+            "join. Choose another --out. `resdec report` still shows the stored run."
+        )
 
 
 def _require_the_same(run: Run, settings: Settings, items: Sequence[Item]) -> None:

@@ -72,7 +72,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: sick, method: resdec}
             exp_annotations:
-              summary: resdec has changed none of thousands of tokens. Check its parameters.
+              summary: resdec has changed none of thousands of tokens. Check its parameters, and that it applies to these requests.
 
   - interval: 1m
     input_series:

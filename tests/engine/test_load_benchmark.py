@@ -14,7 +14,7 @@ def test_it_reports_every_share_of_what_the_server_generated(seeing, tmp_path):
     logged = len(seeing.log)
     small = "--concurrency 2 --requests-per-user 1 --rounds 2 --output-tokens 4 --json"
     command = sys.executable, ROOT / "benchmarks/load.py", "--url", seeing.url, *small.split()
-    rows = json.loads(output_of(tmp_path, *command, OPENAI_API_KEY=API_KEY))
+    rows = json.loads(output_of(tmp_path, *command, VLLM_API_KEY=API_KEY, OPENAI_API_KEY="mine"))
     assert [row["arm"] for row in rows] == ["0% ResDec", "50% ResDec", "100% ResDec"]
     assert generated() == (1 + 2 * 3) * 2 * 4
     # After the warm-up come 0%, 50% and 100% of two requests, then the same backwards.

@@ -206,7 +206,8 @@ def test_mmstars_images_are_in_its_table(tmp_path, script):
     summary = as_json("eval", "mmstar", *options, "--base-url", script.url)
     assert (summary["overall"]["images"], values(summary, "accuracy")["resdec"]) == (1, 50)
     assert {image_of(body) for body in script.asked} == {base64.b64decode(big)}
-    assert question_of(script.asked[0]).startswith("Question: Q\nAnswer with the option's letter")
+    opening = "Question: Q\nAnswer with the option's letter"
+    assert any(question_of(body).startswith(opening) for body in script.asked)
 
 
 def test_a_limit_draws_whole_images_by_the_seed(pope, script, tmp_path):

@@ -166,6 +166,13 @@ def test_runs_of_format_2_open_whole(tmp_path):
     assert advice == {"method": "grounded", "alpha": 0.2, "beta": 0.1, "novelty": 2}
 
 
+def test_answers_by_an_earlier_rule_of_grounded_are_not_resumed(pope, script, tmp_path):
+    run = shutil.copytree(STORED / "format-2/pope", tmp_path / "old")
+    stored = (run / "answers.jsonl").read_bytes()
+    assert "earlier rule of `grounded`" in refusal("eval", *pope, "--out", run)
+    assert (run / "answers.jsonl").read_bytes() == stored
+
+
 def test_runs_of_format_1_open_whole(tmp_path):
     """These folders are never rewritten. Their answers were scripted."""
     shutil.copytree(STORED / "format-1", tmp_path, dirs_exist_ok=True)
