@@ -19,16 +19,25 @@ _READING = re.compile(
     r"|extract\w*|verbatim|type (it |this )?(out|up)|(?<!alt[ -])texts?|(?<!\d )words)\b",
     re.IGNORECASE,
 )
+# An answer that begins in English may go on in another language of the same alphabet.
+_LANGUAGE = re.compile(
+    r"\b(in|into|and|then) (Spanish|French|German|Italian|Portuguese|Dutch|Swedish|Danish|Norwegian"
+    r"|Finnish|Polish|Czech|Romanian|Hungarian|Turkish|Indonesian|Malay|Tagalog|Swahili|Latin)\b",
+    re.IGNORECASE,
+)
 _FORMAT = re.compile(r"\b(json|yaml|xml|csv|html|latex)\b", re.IGNORECASE)
 
 
 def applies(params: AnyParams, prompt: Sequence[int], tokenizer: Any, constrained: bool) -> bool:
     """`constrained` says that a grammar holds the answer to its format."""
+    size = len(tokenizer)
+    # An image's placeholder may lie outside the vocabulary, which may also have gaps.
+    known = [token for token in prompt if 0 <= token < size]
     try:
-        text = tokenizer.decode(prompt, skip_special_tokens=False)
-    except (LookupError, ValueError, OverflowError):  # an id that the tokenizer lacks
+        text = tokenizer.decode(known, skip_special_tokens=False)
+    except (LookupError, ValueError):
         return False
     cues = [_TOOLS]
     if isinstance(params, GroundedParams):
-        cues += [_THOUGHT, _READING] if constrained else [_THOUGHT, _READING, _FORMAT]
+        cues += [_THOUGHT, _READING, _LANGUAGE] + [_FORMAT] * (not constrained)
     return not any(cue.search(text) for cue in cues)

@@ -17,7 +17,7 @@ from resdec_vllm.core.history.logits import LogitHistory
 from resdec_vllm.core.history.ring import Capacity, History
 from resdec_vllm.core.params import MAX_CANDIDATES
 from resdec_vllm.core.slots import SlotTable
-from resdec_vllm.core.vocabulary import read_vocabulary
+from resdec_vllm.core.vocabulary import Vocabulary, read_vocabulary
 from resdec_vllm.engine.evidence_cache import cached_rows
 from resdec_vllm.engine.log import logger, speaks_for_engine
 from resdec_vllm.engine.model_head import find_head
@@ -41,10 +41,7 @@ def start_decoder(
         history = HiddenHistory(capacity, find_head(model, like, vocab), like)
     shows_logits = config.model_config.logprobs_mode == "processed_logits"
     grounder = _grounder(config, table, model, like)
-    tokenizer = cached_tokenizer_from_config(config.model_config)
-    # Without a tokenizer vLLM takes no output constraint, and grounded requests are refused.
-    vocabulary = None if tokenizer is None else read_vocabulary(tokenizer, vocab)
-    decoder = Decoder(table, history, shows_logits, grounder, vocabulary)
+    decoder = Decoder(table, history, shows_logits, grounder, _vocabulary(config, model, like))
 
     step = UNFUSED if settings.fusion == "off" else _fused(decoder, model, like)
     ballast = torch.zeros(decoder.working_bytes(vocab), dtype=torch.uint8, device=like.device)
@@ -78,6 +75,13 @@ def _grounder(config: "VllmConfig", table: SlotTable, model: Any, like: Tensor) 
     evidence = Evidence(table, cached_rows(config), model.compute_logits, like)
     evidence.rehearse(like)
     return Grounder(table, evidence)
+
+
+def _vocabulary(config: "VllmConfig", model: Any, like: Tensor) -> Vocabulary | None:
+    """Without a tokenizer vLLM takes no output constraint, and grounded requests are refused."""
+    if (tokenizer := cached_tokenizer_from_config(config.model_config)) is None:
+        return None
+    return read_vocabulary(tokenizer, model.compute_logits(like[:1].clone()).shape[1])
 
 
 def _fused(decoder: Decoder, model: Any, like: Tensor) -> str:

@@ -97,6 +97,7 @@ def test_what_ends_a_description(flags_of, text):
         ("Count them step by step.", True, False, False),
         ("TRANSCRIBE the page.", True, False, False),
         ("What does the sign say?", True, False, False),
+        ("Describe it in English and German.", True, False, False),
         ("List the objects as JSON.", True, False, True),
         ('<tools>{"name": "zoom"}</tools> What is here?', False, False, False),
         ('{"name": "zoom", "parameters": {"type": "object"}} Hello', False, False, False),
