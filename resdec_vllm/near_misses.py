@@ -6,7 +6,7 @@ another plugin's.
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from resdec_vllm.core.params import GroundedParams, Params
 from resdec_vllm.decoding import FIELD, FLAT_PREFIX, KEYS, DecodingError, safe_name
@@ -25,7 +25,9 @@ def _with_a_slip(word: str) -> str:
 _PUNCTUATION = re.compile(r"[\W_]+")
 _LIKE_FIELD = re.compile(_with_a_slip(FIELD))
 _PREFIXES = "|".join(map(_with_a_slip, (FIELD, *_GUIDED)))
-_PREFIXED = re.compile(f"(?:{_PREFIXES})({'|'.join(sorted(_ALL_KEYS))})")
+_PREFIXED = {
+    key: re.compile(f"(?:{_PREFIXES})(?:{_with_a_slip(key)})") for key in sorted(_ALL_KEYS)
+}
 _SWITCH = re.compile(f"(?:use|enable)?(?:{'|'.join(_GUIDED)})(?:{FIELD})?")
 # Objects whose keys are meant as the request's fields or arguments.
 _WRAPPER = re.compile(
@@ -33,18 +35,27 @@ _WRAPPER = re.compile(
 )
 # As in model_kwargs or generationConfig. Most of their keys are a template's or a processor's.
 _OPTIONS = re.compile(".*(?:args|params|parameters|options|config|body|query)")
+# These name no owner, so beside a choice they may be meant for it.
+_BARE_OPTIONS = re.compile(f"(?:{FIELD})?(?:(?:kw)?args|params|parameters|options|config|settings)")
 
 Fields = Mapping[Any, Any]
 # Where it is, and the key of a `decoding` object that it stands for.
 _Miss = tuple[str, str]
 
 
+class _Chosen(NamedTuple):
+    method: str = ""
+    # Its parameters that have no value. A bare `alpha` is meant for one of those, and beside
+    # `resdec_alpha` it is someone else's.
+    unset: frozenset[str] = frozenset()
+
+
 def refuse_near_misses(fields: Fields, flat: Fields | None, home: str) -> None:
     """Among a request's `fields`, and its `flat` arguments, which it has at the path `home`."""
     flat = flat or {}
-    unset = _unset_keys(fields.get(FIELD), flat)
+    chosen = _chosen(fields.get(FIELD), flat)
     others = ((key, value) for key, value in fields.items() if key not in (FIELD, home))
-    if miss := _find(others, unset, in_options=True):
+    if miss := _find(others, chosen, in_options=True):
         path, meant = miss
         # Where the arguments are nested in the request, it has no field to write.
         raise _ignored(path, _flat_advice(meant, home) if "." in home else _field_advice(meant))
@@ -53,7 +64,7 @@ def refuse_near_misses(fields: Fields, flat: Fields | None, home: str) -> None:
         for key, value in flat.items()
         if isinstance(key, str) and key != FIELD and not key.startswith(FLAT_PREFIX)
     )
-    if miss := _find(others, unset):
+    if miss := _find(others, chosen):
         raise _ignored(f"{home}.{miss[0]}", _flat_advice(miss[1], home))
 
 
@@ -71,24 +82,23 @@ def _flat_advice(meant: str, home: str) -> str:
     return f'"{FIELD}": ...{parameter} in {home}'
 
 
-def _unset_keys(choice: Any, flat: Fields) -> set[str]:
-    """The chosen method's parameters that have no value. A bare `alpha` is meant for one of those,
-    and beside `resdec_alpha` it is someone else's.
-    """
+def _chosen(choice: Any, flat: Fields) -> _Chosen:
     choice = flat.get(FIELD) if choice is None else choice
     given = choice if isinstance(choice, dict) else {"method": choice}
     method = given.get("method", Params.method)
-    keys = KEYS.get(method, ()) if isinstance(method, str) else ()
-    return {key for key in keys if key not in given and FLAT_PREFIX + key not in flat} - {"method"}
+    if not isinstance(method, str):
+        return _Chosen()
+    keys = (key for key in KEYS.get(method, ()) if key not in given)
+    return _Chosen(method, frozenset(k for k in keys if FLAT_PREFIX + k not in flat) - {"method"})
 
 
 def _find(
-    items: Iterable[tuple[Any, Any]], unset: set[str], depth: int = 0, in_options: bool = False
+    items: Iterable[tuple[Any, Any]], chosen: _Chosen, depth: int = 0, in_options: bool = False
 ) -> _Miss | None:
     for key, value in items:
         if value is None or not (name := _plain(key)):
             continue
-        if meant := _meaning(name, value, unset):
+        if meant := _meaning(name, value, chosen.unset) or _unknown(key, value, chosen):
             return safe_name(key), meant
         wraps = _WRAPPER.fullmatch(name)
         # A form has its objects as text.
@@ -98,9 +108,12 @@ def _find(
             continue
         miss = None
         if wraps:
-            miss = _find(value.items(), unset, depth + 1)
+            miss = _find(value.items(), chosen, depth + 1)
+        elif in_options and _BARE_OPTIONS.fullmatch(name):
+            ours = (each for each in value.items() if _is_telling(each) or each[0] in chosen.unset)
+            miss = _find(ours, chosen, depth + 1)
         elif in_options and _OPTIONS.fullmatch(name):
-            miss = _find(filter(_is_telling, value.items()), set(), depth + 1)
+            miss = _find(filter(_is_telling, value.items()), _Chosen(), depth + 1)
         if miss:
             return f"{safe_name(key)}.{miss[0]}", miss[1]
     return None
@@ -117,12 +130,13 @@ def _is_telling(item: tuple[Any, Any]) -> bool:
     return _is_choice(item[1]) or bool(_WRAPPER.fullmatch(_plain(item[0])))
 
 
-def _meaning(name: str, value: Any, unset: set[str]) -> str | None:
+def _meaning(name: str, value: Any, unset: frozenset[str]) -> str | None:
     if name in unset:
         return name
-    if prefixed := _PREFIXED.fullmatch(name):
-        # Other servers have a `decoding_method`, such as "greedy".
-        return prefixed[1] if prefixed[1] != "method" or _is_choice(value) else None
+    for key, pattern in _PREFIXED.items():
+        if pattern.fullmatch(name):
+            # Other servers have a `decoding_method`, such as "greedy".
+            return key if key != "method" or _is_choice(value) else None
     if name == FIELD or _SWITCH.fullmatch(name):
         return "method"
     if _LIKE_FIELD.fullmatch(name) and _is_choice(value):
@@ -130,6 +144,18 @@ def _meaning(name: str, value: Any, unset: set[str]) -> str | None:
     # "standard" is too common a word to give away a name as loose as these.
     if ("decod" in name or name == "method") and _is_choice(value, _GUIDED):
         return "method"
+    return None
+
+
+def _unknown(key: str, value: Any, chosen: _Chosen) -> str | None:
+    """A parameter that the method lacks, under its name: `grounded_strength`, `resdec_params`."""
+    prefix, *rest = _PUNCTUATION.split(key.lower())
+    # "Grounded" is in other names too, such as `grounded_sam_alpha`.
+    is_setting = len(rest) == 1 and (type(value) in (int, float) or _is_choice(value))
+    if prefix == Params.method or (
+        prefix == chosen.method in _GUIDED and chosen.unset and is_setting
+    ):
+        return f"<{'|'.join(sorted(chosen.unset))}>" if chosen.unset else "method"
     return None
 
 

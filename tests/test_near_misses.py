@@ -40,6 +40,14 @@ def check(body):
         ({XARGS: {"decoding": "resdec", "resdc_beta": 1}}, "vllm_xargs.resdc_beta"),
         ({XARGS: {"decoding": "resdec", "Candidates": 9}}, "vllm_xargs.Candidates"),
         ({"decoding": {"alpha": 1}, XARGS: {"beta": 1}}, "vllm_xargs.beta"),
+        ({XARGS: {"decoding": "grounded", "grounded_alhpa": 1}}, "vllm_xargs.grounded_alhpa"),
+        ({XARGS: {"grounded_novlety": 1}}, "vllm_xargs.grounded_novlety"),
+        ({XARGS: {"decoding": "grounded", "grounded_strength": 1}}, "vllm_xargs.grounded_strength"),
+        ({"decoding": "resdec", "resdec_params": {"alpha": 1}}, "resdec_params"),
+        ({"decoding": "grounded", "grounded_options": {"alpha": 1}}, "grounded_options"),
+        ({"resdec_strength": 1}, "resdec_strength"),
+        ({"decoding": "resdec", "params": {"alpha": 1}}, "params.alpha"),
+        ({"decoding": "grounded", "options": {"seed": 1, "novelty": 1}}, "options.novelty"),
     ],
 )
 def test_a_near_miss_is_named(body, path):
@@ -62,6 +70,10 @@ def test_a_near_miss_is_named(body, path):
         {XARGS: {"decoding": "resdec", "steering_alpha": 1, "window_size": 9, "mode": "grounded"}},
         {XARGS: {"decoding": "resdec", "resdec_alpha": 1, "alpha": 2}},
         {"decoding": {"alpha": 1}, XARGS: {"alpha": 2}},
+        {"params": {"alpha": 1}, XARGS: {"grounded_threshold": 1}},
+        {"decoding": "resdec", "params": {"seed": 1, "decoding": "utf-8"}},
+        {"decoding": "resdec", "steering_params": {"alpha": 1}, XARGS: {"grounded_threshold": 1}},
+        {XARGS: {"decoding": "grounded", "grounded_sam": True, "params": {"alpha": 1}}},
         {XARGS: {"their_config": {"decoding": "standard"}, 7: 1}},
     ],
 )
