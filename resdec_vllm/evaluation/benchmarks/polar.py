@@ -36,12 +36,16 @@ _ASKS_FOR_MORE = re.compile(r"\b(what|which|who|where|how|name|read|letter|size|
 
 def is_open(question: str) -> bool:
     """Whether it plainly asks for something other than yes or no."""
-    question = opening(question)
-    return not _AUXILIARY.match(question) and bool(_ASKS_FOR_MORE.search(question))
+    return not is_closed(question) and bool(_ASKS_FOR_MORE.search(opening(question)))
+
+
+def is_closed(question: str) -> bool:
+    """Whether it plainly asks for yes or no."""
+    return bool(_AUXILIARY.match(opening(question)))
 
 
 def yes_or_no(text: str, question: str) -> str:
-    text = _IDIOM.sub("", folded(conclusion(text))).replace(" are 0 ", " are no ")
+    text = _IDIOM.sub("", folded(conclusion(text)))
     sentences = [
         each
         for each in _SENTENCE_END.split(text)
@@ -60,11 +64,19 @@ def yes_or_no(text: str, question: str) -> str:
         return labelled[1]
     if said := MEANINGS.get(_PAUSE.sub("", sentences[-1]).strip(_MARKUP)):
         return said
-    if _DOUBT.search(first):
-        return UNCLEAR
-    if "yes" in words:
+    if "yes" in words and not _DOUBT.search(first):
         return UNCLEAR if NEGATION.search(first) else "yes"
-    return statements.read(first, folded(opening(question)))
+    return _stated(sentences, folded(opening(question)))
+
+
+def _stated(sentences: list[str], question: str) -> str:
+    """What the first sentence about the question says, unless a later one says the opposite."""
+    readings = []
+    for at, sentence in enumerate(sentences):
+        stated = statements.read(sentence, question, opens=not at)
+        if said := leading_word(sentence) or (UNCLEAR if _DOUBT.search(sentence) else stated):
+            readings.append(said)
+    return readings[0] if readings and not {"yes", "no"} <= set(readings) else UNCLEAR
 
 
 def leading_word(text: str) -> str | None:
