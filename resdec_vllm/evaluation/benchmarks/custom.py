@@ -56,7 +56,7 @@ class Custom(Benchmark):
         if plain(said) == plain(item.truth[0]):
             return truth
         if truth in _POLAR:
-            return _INITIALS.get(plain(said)) or polar.yes_or_no(text, question)
+            return _INITIALS.get(plain(said)) or _yes_or_no(item, text, truth)
         if options and (chosen := letters.choice(text, question)) in options:
             if truth in options:
                 return chosen
@@ -76,6 +76,15 @@ class Custom(Benchmark):
         counts = count_answers(graded)
         counts["contained"] = sum(each.is_right or _contains_the_truth(each) for each in graded)
         return counts
+
+
+def _yes_or_no(item: Item, text: str, truth: str) -> str:
+    if (initial := plain(item.truth[0])) not in _INITIALS or polar.is_closed(item.question):
+        return polar.yes_or_no(text, item.question)
+    # To "Grade?" an F may be the letter itself, and to restate the question affirms nothing.
+    if (said := polar.yes_or_no(text, "")) != UNCLEAR:
+        return said
+    return truth if letters.letter(text, item.question) == initial else UNCLEAR
 
 
 def _contains_the_truth(graded: Graded) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
-from functools import lru_cache
+from functools import cache, lru_cache
 
 _SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
     fifteen sixteen seventeen eighteen nineteen""".split()  # noqa: SIM905
@@ -95,10 +95,18 @@ def _number_at(terms: Sequence[str], at: int, comma_first: bool) -> tuple[Decima
     return done + (group or 0), at
 
 
+@cache
+def ordinals() -> dict[str, int]:
+    """In English, up to the hundredth."""
+    from num2words import num2words  # type: ignore[import-untyped]
+
+    return {num2words(n, to="ordinal").removeprefix("one "): n for n in range(1, 101)}
+
+
 @lru_cache(maxsize=1024)
 def spellings(value: Decimal) -> set[str]:
     """In every language that num2words knows."""
-    from num2words import CONVERTER_CLASSES, num2words  # type: ignore[import-untyped]
+    from num2words import CONVERTER_CLASSES, num2words
 
     found = set()
     number = int(value) if value == int(value) else float(value)

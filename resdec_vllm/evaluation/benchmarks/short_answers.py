@@ -7,12 +7,13 @@ import re
 import unicodedata
 from decimal import Decimal
 from difflib import SequenceMatcher
+from functools import cache
 from typing import Literal
 
-from resdec_vllm.evaluation.benchmarks.numbers import spellings
+from resdec_vllm.evaluation.benchmarks.numbers import ordinals, spellings
 from resdec_vllm.evaluation.benchmarks.polar import is_open, leading_word
 from resdec_vllm.evaluation.benchmarks.reading import is_english, opening
-from resdec_vllm.evaluation.benchmarks.statements import NEGATION
+from resdec_vllm.evaluation.benchmarks.statements import NEGATION, PLURALS
 from resdec_vllm.evaluation.benchmarks.terms import plain
 from resdec_vllm.evaluation.benchmarks.units import UNITS
 
@@ -24,7 +25,9 @@ _FILLER = set(
 )
 _HEDGE = re.compile(r"\b(or|than|least|most|over|under|between|up to)\b|[<>\u2264\u2265]")
 _NONE = re.compile(r"\b(no|none|not any|nobody)\b|n't (see )?any\b")
-_ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth".split()  # noqa: SIM905
+_NOTHING = ("none", "nothing", "nobody", "no 1")
+# Beside a number, these make another amount of it. So do the ordinals: "two thirds".
+_SCALING = set("quarter halve pair couple cent k b bn mn mil lakh crore".split())  # noqa: SIM905
 _STRUCTURED = re.compile(r"\d[-/:.x]\d")  # as a date, a time or a score is
 
 
@@ -49,6 +52,8 @@ def _match(said: str, truth: str, question: str) -> Match:
     if len(numbers) == 1 and leads:
         return _quantity(said, numbers[0], rest, question)
     counts, others = _numbers_and_rest(said)
+    if truth in _NOTHING and (counts or _NONE.search(said)):
+        return _quantity(said, Decimal(0), [], question)
     if counts and not numbers and truth not in others:
         # The truth may be a number in other words. In English, "fire" is not Danish for four.
         if not is_english(opening(question)):
@@ -69,6 +74,8 @@ def _quantity(said: str, value: Decimal, unit: list[str], question: str) -> Matc
         return "right" if _is_spelled(value, said) else "unclear"
     if len(found) > 1 or _HEDGE.search(said) or NEGATION.search(re.split(r"\d", said)[0]):
         return "unclear"
+    if (_scaling(rest) ^ _scaling(unit)) - set(map(_symbol, asked)):
+        return "unclear"
     ours, theirs = _units(rest), _units(unit)
     named = {_symbol(word) for word in (*rest, *asked)}
     has_the_unit = all(_symbol(word) in named for word in unit)
@@ -78,7 +85,26 @@ def _quantity(said: str, value: Decimal, unit: list[str], question: str) -> Matc
         )
     # It may be the same amount in another unit: 5000 g for 5 kg, or 50% for 0.5.
     has_another = (ours and theirs and ours != theirs) or (set(rest) - _FILLER and not has_the_unit)
-    return "unclear" if has_another or "%" in ours ^ theirs else "wrong"
+    [number] = found
+    if numbers.count(number) > 1:  # "twenty twenty"
+        return "unclear"
+    # The M of 1.5M reads as metres.
+    is_scaled = "%" in ours ^ theirs or (ours != theirs and _digits(number) == _digits(value))
+    return "unclear" if has_another or is_scaled or _is_rounded(number, value) else "wrong"
+
+
+def _scaling(words: list[str]) -> set[str]:
+    return {word for word in map(_symbol, words) if word in _SCALING or word in ordinals()}
+
+
+def _digits(number: Decimal) -> tuple[int, ...]:
+    return number.normalize().as_tuple().digits
+
+
+def _is_rounded(one: Decimal, other: Decimal) -> bool:
+    """Whether one is the other with fewer decimals, as 0.33 is 1/3."""
+    fewer, more = sorted(len(f"{each:f}".partition(".")[2]) for each in (one, other))
+    return fewer < more and abs(one - other) < (Decimal(10) ** -fewer if fewer else Decimal("0.5"))
 
 
 def _phrase(said: str, truth: str, question: str) -> Match:
@@ -90,16 +116,17 @@ def _phrase(said: str, truth: str, question: str) -> Match:
         return "unclear" if added else "right"
     if leading_word(said) and not is_open(question):  # the truth may be an unknown yes or no
         return "unclear"
-    if _STRUCTURED.search(truth) and _shape(said) != _shape(truth):
+    if _STRUCTURED.search(f"{truth} {said}") and _shape(said) != _shape(truth):
         return "unclear"
-    return "unclear" if _is_near(words, wanted) else "wrong"
+    # "Not closed" may mean open, and "None" no dogs.
+    return "unclear" if NEGATION.search(said) or _is_near(said, truth) else "wrong"
 
 
-def _is_near(words: list[str], wanted: list[str]) -> bool:
-    """Another spelling, order, inflection or script, or only a part."""
+def _is_near(said: str, truth: str) -> bool:
+    """Another spelling, order, inflection or script, an abbreviation, or only a part."""
     ours, theirs = (
-        [bare for word in each if word not in _FILLER and (bare := _bare(word))]
-        for each in (words, wanted)
+        [bare for word in each.split() if word not in _FILLER and (bare := _bare(word))]
+        for each in map(_ordinals_in_digits, (said, truth))
     )
     if not (ours and theirs):
         return False
@@ -112,20 +139,47 @@ def _is_near(words: list[str], wanted: list[str]) -> bool:
     def within(some: list[str], others: list[str]) -> bool:
         return all(any(_alike(word, other) for other in others) for word in some)
 
-    return within(theirs, ours) or within(ours, theirs)
+    return any(
+        within(some, others) or _has_initials(some, others)
+        for some, others in ((ours, theirs), (theirs, ours))
+    )
+
+
+def _has_initials(words: list[str], others: list[str]) -> bool:
+    """As "extra large" has those of XL, and "United States" most of USA's."""
+    initials = "".join("x" if word == "extra" else word[0] for word in words)
+    return len(initials) > 1 and any(
+        1 < len(other) <= 4 and (other in initials or other[:-1] == initials) for other in others
+    )
 
 
 def _alike(one: str, other: str) -> bool:
     if one == other or any(map(str.isdigit, one + other)):
         return one == other
+    short, long = sorted((one[:30], other[:30]), key=len)
+    # An abbreviation is a word's start, as Jan is, or a few of its letters, as TV is.
+    if len(short) <= 4 and long.startswith(short):
+        return True
+    if re.fullmatch("..|[^aeiou]{3,4}", short) and re.match(".*".join(short), long):
+        return True
     return SequenceMatcher(None, one[:30], other[:30]).ratio() >= 0.75
 
 
+def _ordinals_in_digits(text: str) -> str:
+    for spelled, number in _plain_ordinals():
+        text = f" {text} ".replace(f" {spelled} ", f" {number} ").strip()
+    return text
+
+
+@cache
+def _plain_ordinals() -> list[tuple[str, int]]:
+    """With "twenty-first" before "first"."""
+    return [(plain(spelled), number) for spelled, number in reversed(ordinals().items())]
+
+
 def _bare(word: str) -> str:
-    """Without accents, punctuation, leading zeros or an ordinal's ending."""
-    if word in _ORDINALS:
-        return str(_ORDINALS.index(word) + 1)
-    word = re.sub(r"(?<!\d)0+(?=\d)|(?<=\d)(st|nd|rd|th)$", "", word)
+    """Without accents, punctuation, leading zeros, an ordinal's ending or an odd plural."""
+    word = re.sub(r"(?<!\d)0+(?=\d)|(?<=\d)(st|nd|rd|th)$", "", PLURALS.get(word, word))
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", word)))
 
 

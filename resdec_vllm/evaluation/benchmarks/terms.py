@@ -7,7 +7,8 @@ from resdec_vllm.evaluation.benchmarks.numbers import in_digits, value_of
 from resdec_vllm.evaluation.benchmarks.units import UNITS
 
 _SIGNS = str.maketrans(
-    {"\u2044": "/", "\u2212": "-", "\u066b": ".", "\u066c": ",", "\u2019": "'", "\u3002": " "}
+    {"\u2044": "/", "\u066b": ".", "\u066c": ",", "\u2019": "'", "\u3002": " "}
+    | dict.fromkeys("\u2010\u2012\u2013\u2014\u2212", "-")
 )
 _BEFORE_FRACTION = re.compile(r"(?=[\u00bc-\u00be\u2150-\u215e])")
 _DIGIT = re.compile(r"\d")
