@@ -3,8 +3,8 @@
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-# The value of white in the ranges that deep images use: fractions, and 8, 12 and 16 bits.
-_WHITES = (1, 2**8 - 1, 2**12 - 1, 2**16 - 1)
+# The value of white in 8, 12 and 16 bits. A deep file may hold any of them.
+_WHITES = (2**8 - 1, 2**12 - 1, 2**16 - 1)
 _WHITE_IS_ZERO = 0
 
 
@@ -38,13 +38,20 @@ def _upright_despite_its_tags(image: Image.Image) -> Image.Image:
     return ImageOps.exif_transpose(bare)
 
 
+def _range_of(values: np.ndarray, *, is_whole: bool) -> tuple[float, float]:
+    """The values of black and white."""
+    black, peak = float(values.min(initial=0)), float(values.max(initial=0))
+    if black < 0 and is_whole:
+        return black, peak
+    # Whole numbers have 16 bits unless their shades spread over fewer, so dark stays dark.
+    spread = peak - float(values.min(initial=peak)) if is_whole else peak
+    fitting = (white for white in _WHITES if black == 0 and white / 17 < spread and peak <= white)
+    return black, next(fitting, max(peak, _WHITES[-1] if is_whole else 1))
+
+
 def _in_8_bits(image: Image.Image, inverted: bool) -> Image.Image:
     values = np.asarray(image, dtype=np.float32)
-    finite = np.isfinite(values)
-    black, peak = values.min(where=finite, initial=0), values.max(where=finite, initial=0)
-    # A range in which the whole picture would be nearly black is not the one that it uses.
-    fitting = (white for white in _WHITES if black == 0 and white / 17 < peak <= white)
-    white = next(fitting, float(peak))
+    black, white = _range_of(values[np.isfinite(values)], is_whole=image.mode != "F")
     levels = np.nan_to_num((values - black) / ((white - black) or 1)).clip(0, 1)
     grey = Image.fromarray(np.uint8(np.rint(255 * (1 - levels if inverted else levels))))
     if (clear := image.info.get("transparency")) is not None:

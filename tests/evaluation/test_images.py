@@ -50,6 +50,17 @@ def test_a_dark_deep_image_stays_dark():
     assert_seen(saved(Image.fromarray((WIDE * 64).astype("<u2")), "PNG"), WIDE / 4)
 
 
+@pytest.mark.parametrize("value", [1, 10, 200, 4000])
+@pytest.mark.parametrize(("kind", "dtype"), [("PNG", "<u2"), ("TIFF", "<i4")])
+def test_a_few_dark_shades_are_not_stretched(kind, dtype, value):
+    for values in np.full_like(WIDE, value), value - WIDE % 2:
+        assert_seen(saved(Image.fromarray(values.astype(dtype)), kind), values / 257)
+
+
+def test_dark_fractions_stay_dark():
+    assert_seen(saved(Image.fromarray(np.float32(WIDE / 255 / 50)), "TIFF"), WIDE / 50)
+
+
 @pytest.mark.parametrize("mode", ["CMYK", "LA", "RGBA", "YCbCr", "LAB"])
 def test_other_modes(mode):
     assert_seen(saved(Image.fromarray(GREY).convert("RGB").convert(mode), "TIFF"), WIDE, 2)
