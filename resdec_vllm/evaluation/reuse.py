@@ -21,13 +21,16 @@ from resdec_vllm.evaluation.run import Run
 _IDENTIFYING_QUESTIONS = 6
 # How far the likeliest tokens' log-probabilities may move, on average, by rounding in 16 bits.
 _ROUNDING = 0.2
-_ASKED_AGAIN = 24
+# How many stored answers are asked again, and the share of them that may differ by noise.
+_BESIDE_EVIDENCE = 24, 0.5
+# Two models agree on most yes/no answers, so answers alone must be many and nearly all the same.
+_AS_THE_ONLY_EVIDENCE = 200, 0.02
 # Rounding flips a close choice now and then, and all that follows it, so only openings compare.
 _OPENING_TOKENS = 8
 
 
 def confirm_the_model(run: Run, backend: Backend, methods: Sequence[Method]) -> str:
-    """Gives the run its model's identity, or raises. Returns what to tell the user."""
+    """Raises unless the model is the run's. Returns what to tell the user."""
     try:
         backend.prepare(methods)
     except EvaluationError as error:
@@ -44,15 +47,17 @@ def confirm_the_model(run: Run, backend: Backend, methods: Sequence[Method]) -> 
         return "Reusing 0 stored answers."
 
     evidence = _same_weights(run, old, new)
-    alike, asked = _ask_again(run, backend)
-    if not (asked or evidence):
-        _refuse(run, "none of its questions could be asked again, to check the model")
-    # With no other evidence, less is put down to noise.
-    if asked - alike > asked / (2 if evidence else 4):
+    wanted, noise = _BESIDE_EVIDENCE if evidence else _AS_THE_ONLY_EVIDENCE
+    alike, asked = _ask_again(run, backend, wanted)
+    if not evidence and asked < min(wanted, run.answer_count) / 2:
+        _refuse(run, "too few of its questions could be asked again, to check the model")
+    if asked - alike > asked * noise:
         _refuse(run, f"{asked - alike} of {asked} stored answers differ when asked again")
-    run.identity = Identity(
-        old.path or new.path, old.weights or new.weights, old.first_tokens or new.first_tokens
-    )
+    # An identity that rested on answers alone would pass for proof the next time.
+    if evidence:
+        run.identity = Identity(
+            old.path or new.path, old.weights or new.weights, old.first_tokens or new.first_tokens
+        )
     evidence.append(f"{alike} of {asked} answers are the same when asked again")
     return f"Reusing {run.answer_count} stored answers: {', and '.join(evidence)}."
 
@@ -76,9 +81,9 @@ def _same_weights(run: Run, old: Identity, new: Identity) -> list[str]:
     return ["the model's probabilities are the same"] if shifts else []
 
 
-def _ask_again(run: Run, backend: Backend) -> tuple[int, int]:
+def _ask_again(run: Run, backend: Backend, wanted: int) -> tuple[int, int]:
     """How many of some stored answers open as before, and how many could be compared."""
-    agreements = []
+    agreements: list[bool] = []
 
     def compare(job: Job, method: Method, result: Answer | str) -> None:
         stored = run.answers(method)[job.item.id].text
@@ -88,10 +93,11 @@ def _ask_again(run: Run, backend: Backend) -> tuple[int, int]:
             agreements.append(is_opening or stored == result.text)
 
     sampler = run.settings.sampler
-    # The second try is for a model whose openings were all thoughts.
+    # The second try is for a model whose openings were mostly thoughts.
     for length in sorted({min(sampler.max_tokens, _OPENING_TOKENS), sampler.max_tokens}):
-        if not agreements:
-            jobs = islice(_jobs(run, _most_telling(run)), _ASKED_AGAIN)
+        if len(agreements) < min(wanted, run.answer_count) / 2:
+            agreements.clear()
+            jobs = islice(_jobs(run, _most_telling(run)), wanted)
             backend.answer(jobs, replace(sampler, max_tokens=length), compare)
     return sum(agreements), len(agreements)
 

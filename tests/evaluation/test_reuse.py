@@ -28,7 +28,7 @@ def contents(folder):
         ({"root": "/models/b"}, 'from "/models/a", not "/models/b"'),
         ({"logprobs": {"Yes": -0.1, "No": -2.5, "It": -5.0}}, "log-probabilities have moved"),
         ({"reply": lambda _: "A cat."}, "24 of 24 stored answers differ"),
-        ({"reply": lambda _: "Yes", "logprobs": None}, "10 of 24 stored answers differ"),
+        ({"reply": lambda _: "Yes", "logprobs": None}, "10 of 40 stored answers differ"),
         ({"reply": lambda _: 400, "logprobs": None}, "could be asked again"),
         ({"is_up": False}, "failed a test request"),
     ],
@@ -44,9 +44,8 @@ def test_another_model_under_the_same_name_is_refused(pope, script, tmp_path, ch
     assert contents(tmp_path / "run") == before
 
 
-@pytest.mark.parametrize("logprobs", [LOGPROBS, None])
-def test_a_servers_noise_is_no_other_model(pope, script, logprobs):
-    script.root, script.logprobs = "/models/a", logprobs
+def test_a_servers_noise_is_no_other_model(pope, script):
+    script.root, script.logprobs = "/models/a", LOGPROBS
     first = as_json("eval", *pope)
     script.root, script.logprobs = "/models/a/", {"Yes": -0.35, "No": -1.4, "It": -4.1}
     script.reply = lambda body: "Hm" if "dog 3" in question_of(body) else resdec_knows(body)
@@ -55,10 +54,33 @@ def test_a_servers_noise_is_no_other_model(pope, script, logprobs):
     assert (json.loads(result.stdout), len(script.asked)) == (first, 40)
 
 
+@pytest.mark.parametrize(("differing", "is_reused"), [(2, True), (3, False), (10, False)])
+def test_answers_alone_must_nearly_all_be_the_same(pope, script, tmp_path, differing, is_reused):
+    rows = [{"image": "0.png", "question": f"A dog {n}?", "answer": "yes"} for n in range(100)]
+    write_lines(tmp_path / "questions.jsonl", rows)
+    command, manifest = ["eval", "custom", *pope[1:]], tmp_path / "run/run.json"
+    resdec(*command)
+    before = manifest.read_text()
+    changed = [row["question"] for row in rows[:differing]]
+    script.reply = lambda body: "No" if question_of(body) in changed else "Yes"
+    script.root, script.logprobs = "/models/b", LOGPROBS
+    if is_reused:
+        assert "196 of 200 answers are the same" in resdec(*command).stderr
+    else:
+        assert f"{2 * differing} of 200 stored answers differ" in refusal(*command)
+    assert manifest.read_text() == before
+
+
+def test_a_few_answers_are_no_evidence(pope, script):
+    resdec("eval", *pope)
+    script.reply = lambda body: resdec_knows(body) if "dog 3" in question_of(body) else 400
+    assert "too few of its questions could be asked again" in refusal("eval", *pope)
+
+
 def test_a_long_answer_is_compared_by_its_opening(pope, script):
     script.reply = lambda body: "Yes..." + " and more" * (body["max_tokens"] > 8)
     resdec("eval", *pope)
-    assert "24 of 24 answers are the same" in resdec("eval", *pope).stderr
+    assert "40 of 40 answers are the same" in resdec("eval", *pope).stderr
 
 
 def test_a_server_that_comes_back_with_another_model_is_not_asked_on(pope, script, tmp_path):
