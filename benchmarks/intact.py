@@ -36,7 +36,7 @@ _PLACES = "station", "market", "office"
 _READ = (
     "Transcribe the text.",
     "What does it say?",
-    "Give me the content of this page.",
+    "Give me its content.",
     "Describe this image.",
 )
 _BATCH = 48

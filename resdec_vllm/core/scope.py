@@ -11,21 +11,22 @@ _TOOLS = re.compile(
     r"""["'](parameters|input_schema)["']: ?\{"""
     r"|<tools>|<\|tools?\|?>|\[AVAILABLE_TOOLS\]|namespace functions \{"
 )
-_THOUGHT_MARK = r"[<\[◁][\w:|]{0,20}think[\w:|]{0,20}[>\]▷]"
-# A template turns thinking off by closing the thought at once.
-_THOUGHT = re.compile(rf"{_THOUGHT_MARK}(?!\s*[<\[◁]/)|step.by.step", re.IGNORECASE)
-_READING = re.compile(
-    r"\b(transcri\w+|translat\w+|ocr|read|reads|says?|written|writing|wording|spell\w*|quote|copy"
-    r"|extract\w*|verbatim|type (it |this )?(out|up)|(?<!alt[ -])texts?|(?<!\d )words)\b",
-    re.IGNORECASE,
+# A template turns thinking off with a thought that is empty, or only closed.
+_NO_THOUGHT = re.compile(r"(<[\w:]*think>\s*)?</[\w:]*think>|<\|channel>thought\s*<channel\|>")
+_THOUGHT = r"think|thought|reasoning|step.by.step|channel\|>analysis"
+_READING = (
+    r"\b(transcri\w+|ocr|read|reads|says?|written|writing|wording|printed|spell\w*|quote|copy"
+    r"|extract\w*|verbatim|type (it |this )?(out|up)|(?<!alt[ -])texts?|(the|what|which) words"
+    r"|labels?|titles?|page|document|screenshot|menu|receipt)\b"
 )
 # An answer that begins in English may go on in another language of the same alphabet.
-_LANGUAGE = re.compile(
-    r"\b(in|into|and|then) (Spanish|French|German|Italian|Portuguese|Dutch|Swedish|Danish|Norwegian"
-    r"|Finnish|Polish|Czech|Romanian|Hungarian|Turkish|Indonesian|Malay|Tagalog|Swahili|Latin)\b",
-    re.IGNORECASE,
+_LANGUAGE = (
+    r"\b(translat\w+|bilingual|languages|spanish|french|german|italian|portuguese|dutch|swedish"
+    r"|danish|norwegian|finnish|polish|czech|romanian|hungarian|turkish|indonesian|malay|tagalog"
+    r"|swahili|ingl[eéê]s|inglese|anglais|englisch)\b"
 )
-_FORMAT = re.compile(r"\b(json|yaml|xml|csv|html|latex)\b", re.IGNORECASE)
+_NO_DESCRIPTION = re.compile("|".join([_THOUGHT, _READING, _LANGUAGE]))
+_FORMAT = re.compile(r'\b(json\w*|yaml|xml|csv|html|latex|dict)\b|\{\s*"')
 
 
 def applies(params: AnyParams, prompt: Sequence[int], tokenizer: Any, constrained: bool) -> bool:
@@ -37,7 +38,9 @@ def applies(params: AnyParams, prompt: Sequence[int], tokenizer: Any, constraine
         text = tokenizer.decode(known, skip_special_tokens=False)
     except (LookupError, ValueError):
         return False
-    cues = [_TOOLS]
-    if isinstance(params, GroundedParams):
-        cues += [_THOUGHT, _READING, _LANGUAGE] + [_FORMAT] * (not constrained)
-    return not any(cue.search(text) for cue in cues)
+    if _TOOLS.search(text):
+        return False
+    if not isinstance(params, GroundedParams):
+        return True
+    text = _NO_THOUGHT.sub("", text.lower())
+    return not (_NO_DESCRIPTION.search(text) or (not constrained and _FORMAT.search(text)))

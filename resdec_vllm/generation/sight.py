@@ -71,7 +71,10 @@ def has_one_picture(model: Any, inputs: Mapping[str, Any], mask: Tensor, tokeniz
 
 
 def _count(inputs: Mapping[str, Any], names: tuple[str, ...]) -> int:
-    return next((len(inputs[name]) for name in names if inputs.get(name) is not None), 0)
+    name = next((name for name in names if inputs.get(name) is not None), None)
+    if name == "pixel_values" and getattr(inputs[name], "ndim", None) == 5:
+        return len(inputs[name].flatten(0, 1))  # Idefics2 has a row of images for each prompt
+    return len(inputs[name]) if name else 0
 
 
 def body_of(model: Any) -> str:

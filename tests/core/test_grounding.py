@@ -71,6 +71,8 @@ def test_an_image_position_that_is_not_finite_is_left_out_and_stays_in_its_own_r
         pytest.param([CAT], THE_IMAGE, RED, False, id="a colour"),
         pytest.param([CAT], THE_IMAGE, CUP, False, id="a name"),
         pytest.param([CAT], [*THE_IMAGE, FULL_STOP], CUP, True, id="a new sentence"),
+        pytest.param([CAT], [*THE_IMAGE, SEVEN, FULL_STOP], CUP, False, id="a list's number"),
+        pytest.param([CAT], [*THE_IMAGE, CUP + 20, FULL_STOP], CUP, False, id="an abbreviation"),
         pytest.param([CAT], [*THE_IMAGE, SEVEN], BIG, False, id="what is counted"),
         pytest.param([CAT], [*THE_IMAGE, RED], BIG, False, id="what is coloured"),
         pytest.param([CAT], [NOT, *THE_IMAGE * 250], BIG, False, id="long after a denial"),

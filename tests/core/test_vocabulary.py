@@ -67,7 +67,7 @@ def test_an_id_that_the_tokenizer_cannot_decode_is_no_word():
 def test_no_denial_refusal_hedge_number_colour_or_side_moves(flags_of):
     words = """not no never without isn't doesn't cannot can't unable sorry I unfortunately however
         is does maybe perhaps appears likely unclear two twelve seventeen dozen red turquoise maroon
-        beige left right behind yes"""
+        beige left right behind foreground background twelfth yes"""
     for word in words.split():
         for form in f" {word}", f" {word.capitalize()}", word.capitalize():
             assert not flags_of(form)[0] & (WORD | OPENER), form
@@ -78,7 +78,7 @@ def test_no_denial_refusal_hedge_number_colour_or_side_moves(flags_of):
     "text",
     [
         *("<think>", "◁think▷", "<|channel|>", "<end_of_utterance>", "```", "“", "größer", "没有"),
-        *(" isn't", " can\N{RIGHT SINGLE QUOTATION MARK}t", " says", " JSON"),
+        *(" isn't", " can\N{RIGHT SINGLE QUOTATION MARK}t", " says", " JSON", " therefore"),
     ],
 )
 def test_what_ends_a_description(flags_of, text):
@@ -88,7 +88,7 @@ def test_what_ends_a_description(flags_of, text):
 @pytest.mark.parametrize(
     ("prompt", "resdec", "grounded", "grounded_in_a_grammar"),
     [
-        ("Describe this image in 50 words, as alt text.", True, True, True),
+        ("Describe this image in fifty words, as alt text.", True, True, True),
         ("What is here? Assistant: <think>\n\n</think>\n\n", True, True, True),
         ("What is here? Assistant:</think>", True, True, True),
         ("What is here? Assistant: <think>\n", True, False, False),
@@ -98,6 +98,10 @@ def test_what_ends_a_description(flags_of, text):
         ("TRANSCRIBE the page.", True, False, False),
         ("What does the sign say?", True, False, False),
         ("Describe it in English and German.", True, False, False),
+        ("Explain your reasoning, then answer.", True, False, False),
+        ("What is printed on it?", True, False, False),
+        ("Describe it, then give a Spanish version.", True, False, False),
+        ('Describe it, then add {"objects": []}.', True, False, True),
         ("List the objects as JSON.", True, False, True),
         ('<tools>{"name": "zoom"}</tools> What is here?', False, False, False),
         ('{"name": "zoom", "parameters": {"type": "object"}} Hello', False, False, False),

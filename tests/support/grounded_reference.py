@@ -95,6 +95,8 @@ class Sequence:
             return current
         if last.strip().lower() in english.ATTRIBUTES:
             return current
+        if capital and not self._may_end_a_sentence(answer[-2]):
+            return current
 
         pool = [j for j in best_tokens(current) if math.isfinite(current[j])]
         least, evidence = math.log(beta) if beta else -math.inf, self.evidence()
@@ -107,6 +109,12 @@ class Sequence:
         }
         row = traded(current, scores)
         return under_constraint(self.tokenizer, current, row) if self.constrained else row
+
+    def _may_end_a_sentence(self, token):
+        text = self.tokenizer.decode([token])
+        if text.strip().lower() in english.ATTRIBUTES or is_word(self.tokenizer, token, True):
+            return False
+        return is_letters(text.removeprefix(" ")) or text.rstrip("\n") in ("", *",.!?")
 
     def _is_description(self, texts):
         allowed = PROSE | set('"{}[]_' * self.constrained)

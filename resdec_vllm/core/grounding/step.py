@@ -43,9 +43,14 @@ def facts_of(
     stops = has(said, vocabulary.STOP) | (has(said, vocabulary.JSON) & ~is_constrained)
     is_open = describes.any(1, keepdim=True) & ~stops.any(1, keepdim=True) & (length <= LONGEST)
 
-    last, theirs = said.gather(1, (length - 1).clamp(0, len(place) - 1)), flags[ids]
+    back = 2 - torch.arange(2, device=ids.device)
+    before, last = said.gather(1, (length - back).clamp(0, len(place) - 1)).split(1, dim=1)
+    # Not after "Dr.", a list's number or a colon.
+    ends_sentence = has(before, vocabulary.BEFORE_WORD | vocabulary.BEFORE_OPENER)
+    ends_sentence &= ~has(before, vocabulary.OPENER) & has(last, vocabulary.BEFORE_OPENER)
+    theirs = flags[ids]
     fits = has(last, vocabulary.BEFORE_WORD) & has(theirs, vocabulary.WORD)
-    fits |= has(last, vocabulary.BEFORE_OPENER) & has(theirs, vocabulary.OPENER)
+    fits |= ends_sentence & has(theirs, vocabulary.OPENER)
     is_new = (ids.int()[:, :, None] != tokens[:, None]).all(dim=2)
     return Facts(is_open & fits & ~in_prompt, evidence.float(), is_new)
 
