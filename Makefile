@@ -9,7 +9,7 @@ PROGRAMS := .tools/programs
 SECRETS := deploy/compose/.env
 COMPOSE := docker compose --file deploy/compose/compose.yaml \
 	$(if $(CPU),--file deploy/compose/compose.cpu.yaml)
-SAMPLE := tests/test_cli.py tests/test_decoding.py tests/core/test_guide_logits.py \
+SAMPLE := tests/test_cli.py tests/serving/test_decoding.py tests/methods/test_guide_logits.py \
 	tests/generation/test_grounded.py tests/evaluation/test_eval.py
 
 # uv installs no bytecode, and without a cache every vLLM process compiles its imports again.

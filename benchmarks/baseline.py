@@ -6,7 +6,7 @@ from collections import deque
 import torch
 from torch import Tensor
 
-from resdec_vllm.core.params import Params
+from resdec_vllm.methods.resdec import ResDec
 
 
 def _jsd(p: Tensor, q: Tensor) -> float:
@@ -15,7 +15,7 @@ def _jsd(p: Tensor, q: Tensor) -> float:
 
 
 class OneRequest:
-    def __init__(self, params: Params, prompt_logits: Tensor) -> None:
+    def __init__(self, params: ResDec, prompt_logits: Tensor) -> None:
         self.params = params
         self.history = deque(prompt_logits, maxlen=params.window)
 
@@ -31,8 +31,8 @@ class OneRequest:
         blended = (1 - self.params.alpha) * logits + self.params.alpha * residual
 
         probabilities = logits.softmax(0)
-        head = torch.zeros_like(logits, dtype=torch.bool)
-        head[pool] = True
-        head &= probabilities >= self.params.beta * probabilities.max()
+        plausible = torch.zeros_like(logits, dtype=torch.bool)
+        plausible[pool] = True
+        plausible &= probabilities >= self.params.beta * probabilities.max()
         self.history.append(logits.clone())
-        return blended.masked_fill(~head, -math.inf)
+        return blended.masked_fill(~plausible, -math.inf)

@@ -10,6 +10,7 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 from transformers.image_utils import load_image
 
 MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
+PHOTOGRAPH = Path(__file__).parents[1] / "docs/coffee.jpg"
 PROMPTS = (
     "Please describe this image in detail.",
     "List the objects in this picture, and say where each one is.",

@@ -3,10 +3,11 @@
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from resdec_vllm.core.params import MAX_CANDIDATES, MAX_WINDOW, Params
+from resdec_vllm.methods.resdec import MAX_WINDOW, ResDec
+from resdec_vllm.runtime.limits import MAX_POOL
 
-LARGEST = Params(window=MAX_WINDOW, candidates=MAX_CANDIDATES)
-MIX = Params(), Params(0.25, 0.2, 4, 64), Params(), Params(1, 0.01, 12, 256), Params(), LARGEST
+LARGEST = ResDec(window=MAX_WINDOW, candidates=MAX_POOL)
+MIX = ResDec(), ResDec(0.25, 0.2, 4, 64), ResDec(), ResDec(1, 0.01, 12, 256), ResDec(), LARGEST
 HISTORY_TARGET_MB = 20
 Interface = Literal["step", "counted step", "unfused step", "guide_logits"]
 
@@ -18,7 +19,7 @@ class Case:
     hidden: int = 3_584
     dtype: str = "bfloat16"
     logits: Literal["random", "recorded"] = "random"
-    params: tuple[Params, ...] = (Params(),)  # dealt out to the requests in turn
+    params: tuple[ResDec, ...] = (ResDec(),)  # dealt out to the requests in turn
     opted_in: int | None = None  # all
     history_width: int | None = None  # the exact history
     interface: Interface = "step"
@@ -33,7 +34,7 @@ class Case:
             self.dtype: self.dtype != usual.dtype,
             "recorded logits": self.logits != usual.logits,
             "mixed parameters": others,
-            f"window {first.window}, pool {first.candidates}": not others and first != Params(),
+            f"window {first.window}, pool {first.candidates}": not others and first != ResDec(),
             f"{self.opted_in} opted in": self.opted_in,
             f"top-{self.history_width} history": self.history_width,
             self.interface: self.interface != usual.interface,
@@ -48,7 +49,7 @@ _VARIATIONS: list[dict[str, Any]] = [
     {"reordered": True},
     {"interface": "unfused step"},
     {"interface": "guide_logits"},
-    {"params": (Params(window=2, candidates=16),)},
+    {"params": (ResDec(window=2, candidates=16),)},
     {"params": (LARGEST,)},
     {"params": MIX},
     {"history_width": 512},

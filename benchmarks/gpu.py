@@ -29,7 +29,7 @@ def main() -> int:
     from models import RandomModel
     from timing import measure_all
 
-    from tests.fusion import test_fused_step
+    from tests.kernels import test_fused_step
 
     tests = test_fused_step.OnGpu if on_gpu else test_fused_step.OnCpu
     suite = unittest.defaultTestLoader.loadTestsFromTestCase(tests)

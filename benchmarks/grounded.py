@@ -7,21 +7,19 @@ import warnings
 from collections.abc import Iterator, Sequence
 
 import torch
-from batches import schedule_of, step
+from batches import decoder_of, schedule_of, step
 from cases import Case
 from models import RandomModel
 from timing import WARM_UP_STEPS, Row, timed
 
-from resdec_vllm.core import vocabulary
-from resdec_vllm.core.decoder import Decoder
-from resdec_vllm.core.fusion.start_up import fuse
-from resdec_vllm.core.grounding.evidence import Evidence, positions_per_piece, raise_evidence
-from resdec_vllm.core.grounding.grounder import Grounder
-from resdec_vllm.core.heads import LinearHead
-from resdec_vllm.core.history.hidden import HiddenHistory
-from resdec_vllm.core.history.ring import Capacity, Outputs
-from resdec_vllm.core.params import GroundedParams, Params
-from resdec_vllm.core.slots import SlotTable
+from resdec_vllm.kernels.start_up import fuse
+from resdec_vllm.methods import METHODS
+from resdec_vllm.methods.grounded import Grounded
+from resdec_vllm.methods.grounded.evidence import positions_per_piece, raise_evidence
+from resdec_vllm.methods.resdec import ResDec
+from resdec_vllm.runtime import vocabulary
+from resdec_vllm.runtime.schedule import Outputs
+from resdec_vllm.runtime.state import Request
 
 BATCHES = 1, 16, 64, 256
 POSITIONS = 64, 1_000, 10_000
@@ -30,21 +28,19 @@ POSITIONS = 64, 1_000, 10_000
 def steps(model: RandomModel, batches: Sequence[int], count: int) -> Iterator[Row]:
     """The worst case: every token is a word, so nearly every row has some to move."""
     weight, device = model.weight, model.weight.device
-    table = SlotTable(max(batches), device)
-    history = HiddenHistory(Capacity(len(table), Params.window), LinearHead(weight), weight)
-    evidence = Evidence(table, 0, model.compute_logits, weight)
     describing = vocabulary.DETERMINER | vocabulary.PICTURE | vocabulary.BEFORE_WORD
     flags = torch.full((len(weight),), describing | vocabulary.WORD, dtype=torch.uint8)
-    known = vocabulary.Vocabulary(flags, torch.arange(8))
-    decoder = Decoder(table, history, grounder=Grounder(table, evidence), vocabulary=known)
-    path = fuse(decoder, model.compute_logits, weight, warnings.warn)
+    known = vocabulary.Vocabulary(flags, torch.arange(8)).to(device)
+    options = {"window": ResDec.window, "methods": [*METHODS], "vocabulary": known}
+    decoder = decoder_of(weight, max(batches), **options)
+    path = fuse(decoder, warnings.warn)
 
     for batch in batches:
         row = {"batch": batch, "path": path}
-        states = model.states(batch, range(Params.window + WARM_UP_STEPS + count))
-        for params in Params(), GroundedParams():
+        states = model.states(batch, range(ResDec.window + WARM_UP_STEPS + count))
+        for params in ResDec(), Grounded():
             for slot in range(batch):
-                table.admit(slot, params, prompt_length=isinstance(params, GroundedParams))
+                decoder.admit(Request(slot, params, prompt_length=1))
             times = []
             for position, theirs in enumerate(states.transpose(0, 1).contiguous()):
                 logits = model.compute_logits(theirs)
@@ -52,7 +48,7 @@ def steps(model: RandomModel, batches: Sequence[int], count: int) -> Iterator[Ro
                 schedule = schedule_of(batch, range(position, position + 1), device)
                 copy = logits.to(torch.float32, copy=True)
                 times.append(timed(device, step, decoder, outputs, schedule, copy)[0])
-            row[f"{params.method}_us"] = statistics.median(times[-count:])
+            row[f"{params.name}_us"] = statistics.median(times[-count:])
         met = row["grounded_us"] <= row["resdec_us"]
         yield row | {"target": f"no more than ResDec's: {'met' if met else 'MISSED'}"}
 

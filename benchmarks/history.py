@@ -14,11 +14,9 @@ from rich.progress import track
 from rich.table import Table
 from scipy.stats import bootstrap
 
-from resdec_vllm.core.heads import LinearHead
-from resdec_vllm.core.history.hidden import HiddenHistory
-from resdec_vllm.core.history.logits import LogitHistory
-from resdec_vllm.core.history.ring import Capacity, Outputs
-from resdec_vllm.core.params import Params
+from resdec_vllm.methods.resdec import ResDec
+from resdec_vllm.runtime.schedule import Outputs
+from resdec_vllm.runtime.state import Request
 
 CELLS = "{history}", "{changed:.1%}", "{low:.1%} to {high:.1%}"
 
@@ -29,11 +27,9 @@ def caption_choices(model: Any, inputs: Any, widths: list[int], max_tokens: int)
     The caption follows the exact choice, so every history sees the same tokens.
     """
     head = model.get_output_embeddings()
-    histories = [
-        HiddenHistory(Capacity(1), LinearHead(head.weight), head.weight),
-        *(LogitHistory(Capacity(1), head, head.weight, width) for width in widths),
-    ]
-    decoders = [decoder_of(1, Params(), history) for history in histories]
+    decoders = [decoder_of(head.weight, 1, width=width) for width in (None, *widths)]
+    for decoder in decoders:
+        decoder.admit(Request(0, ResDec()))
     choices, start = [], 0
     for _ in range(max_tokens):
         forward = model.model(**inputs, use_cache=True)

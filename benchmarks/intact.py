@@ -11,21 +11,20 @@ from tempfile import TemporaryDirectory
 from typing import Annotated, NamedTuple
 
 import typer
-from captions import MODEL
+from captions import MODEL, PHOTOGRAPH
 from PIL import Image, ImageDraw
 from rich.console import Console
 from rich.table import Table
 
-from resdec_vllm.core.params import GroundedParams
 from resdec_vllm.evaluation.backends.base import Job
 from resdec_vllm.evaluation.backends.checkpoint import describe
 from resdec_vllm.evaluation.backends.local import LocalBackend
 from resdec_vllm.evaluation.images import Picture
 from resdec_vllm.evaluation.items import Item
-from resdec_vllm.evaluation.methods import STANDARD, Method, Sampler
+from resdec_vllm.evaluation.variants import STANDARD, Sampler, Variant
+from resdec_vllm.methods.grounded import Grounded
 
-PHOTOGRAPH = Path(__file__).parents[1] / "docs/coffee.jpg"
-METHODS = STANDARD, Method.of(GroundedParams())
+METHODS = STANDARD, Variant(Grounded())
 # Few words, so that they recur: a bonus for new words is most likely to spoil such text.
 _PEOPLE = "baker", "driver", "nurse", "farmer"
 _THINGS = "boxes", "letters", "chairs", "bottles"

@@ -13,10 +13,10 @@ from rich.progress import track
 from rich.table import Column, Table
 from timing import SLOTS, Row, measure_all
 
-from resdec_vllm.core.fusion.start_up import UNFUSED
-from resdec_vllm.core.params import MAX_CANDIDATES, MAX_WINDOW, Params
+from resdec_vllm.kernels.start_up import UNFUSED
+from resdec_vllm.methods.resdec import MAX_WINDOW, ResDec
+from resdec_vllm.runtime.limits import MAX_POOL
 
-PHOTOGRAPH = Path(__file__).parents[1] / "docs/coffee.jpg"
 TIMES = "ours", "baseline", "topk", "copy", "weights"
 SUITES = {"targets": cases.TARGETS, "random": cases.RANDOM, "all": cases.ALL}
 
@@ -44,7 +44,7 @@ def show(rows: list[Row], title: str) -> None:
     usual = (row for row in rows if (row["case"], row["history_slots"]) == ("default", SLOTS))
     if row := next(usual, None):
         console.print(
-            f"History for {SLOTS} requests with --max-window {Params.window}: "
+            f"History for {SLOTS} requests with --max-window {ResDec.window}: "
             f"{row['history_mb']:.1f} MB (target {cases.HISTORY_TARGET_MB})."
         )
 
@@ -53,12 +53,12 @@ def show(rows: list[Row], title: str) -> None:
 def main(
     suite: Literal["targets", "random", "all"] = "targets",
     batch: Annotated[list[int] | None, typer.Option(min=1, help="Repeat for several.")] = None,
-    vocab: Annotated[int | None, typer.Option(min=MAX_CANDIDATES)] = None,
+    vocab: Annotated[int | None, typer.Option(min=MAX_POOL)] = None,
     hidden: Annotated[int | None, typer.Option(min=1)] = None,
     dtype: Literal["bfloat16", "float16", "float32"] | None = None,
     logits: Literal["random", "recorded"] | None = None,
-    window: Annotated[int, typer.Option(min=1, max=MAX_WINDOW)] = Params.window,
-    candidates: Annotated[int, typer.Option(min=2, max=MAX_CANDIDATES)] = Params.candidates,
+    window: Annotated[int, typer.Option(min=1, max=MAX_WINDOW)] = ResDec.window,
+    candidates: Annotated[int, typer.Option(min=2, max=MAX_POOL)] = ResDec.candidates,
     history_width: Annotated[int | None, typer.Option(min=2, help="Compact history.")] = None,
     interface: cases.Interface | None = None,
     image: Annotated[
@@ -77,13 +77,13 @@ def main(
     of the head's weight rows as the pools hold.
     """
     torch.set_num_threads(threads)
-    params = Params(window=window, candidates=candidates)
+    params = ResDec(window=window, candidates=candidates)
     given: dict[str, Any] = {
         "vocab": vocab,
         "hidden": hidden,
         "dtype": dtype,
         "logits": logits,
-        "params": params != Params() and (params,),
+        "params": params != ResDec() and (params,),
         "history_width": history_width,
         "interface": interface,
     }
@@ -94,7 +94,7 @@ def main(
 
     recording = None
     if any(case.logits == "recorded" for case in chosen):
-        from captions import MODEL, Captioner
+        from captions import MODEL, PHOTOGRAPH, Captioner
 
         recording = Captioner(MODEL).record(image or [PHOTOGRAPH])
     measured = measure_all(chosen, device, steps, recording, profile)

@@ -11,21 +11,17 @@ from typing import Any
 import numpy as np
 import torch
 from baseline import OneRequest
-from batches import counted_step, schedule_of, step
+from batches import counted_step, decoder_of, schedule_of, step
 from cases import Case, verdict
 from models import RandomModel, RecordedModel
 from torch import Tensor
 
 from resdec_vllm import guide_logits
-from resdec_vllm.core.decoder import Decoder
-from resdec_vllm.core.fusion.start_up import UNFUSED, fuse
-from resdec_vllm.core.heads import LinearHead
-from resdec_vllm.core.history.hidden import HiddenHistory
-from resdec_vllm.core.history.logits import LogitHistory
-from resdec_vllm.core.history.ring import Capacity, History, Outputs
-from resdec_vllm.core.params import Params
-from resdec_vllm.core.schedule import Schedule
-from resdec_vllm.core.slots import SlotTable
+from resdec_vllm.kernels.start_up import UNFUSED, fuse
+from resdec_vllm.methods.resdec import ResDec
+from resdec_vllm.runtime.decoder import Decoder
+from resdec_vllm.runtime.schedule import Outputs, Schedule
+from resdec_vllm.runtime.state import Request
 
 WARM_UP_STEPS = 3
 SLOTS = 256
@@ -60,16 +56,10 @@ def _model(
 
 @lru_cache(maxsize=1)
 def _decoder(
-    model: RandomModel, capacity: Capacity, width: int | None, fused: bool
+    model: RandomModel, slots: int, window: int, width: int | None, fused: bool
 ) -> tuple[Decoder, str]:
-    history: History
-    if width is None:
-        history = HiddenHistory(capacity, LinearHead(model.weight), model.weight)
-    else:
-        history = LogitHistory(capacity, model.compute_logits, model.weight, width)
-    decoder = Decoder(SlotTable(capacity.slots, history.device), history)
-    path = fuse(decoder, model.compute_logits, model.weight, warnings.warn) if fused else UNFUSED
-    return decoder, path
+    decoder = decoder_of(model.weight, slots, width=width, window=window)
+    return decoder, fuse(decoder, warnings.warn) if fused else UNFUSED
 
 
 class _Trial:
@@ -81,12 +71,14 @@ class _Trial:
             case.params[slot % len(case.params)] for slot in range(case.opted_in or case.batch)
         ]
         self.window = max(each.window for each in self.params)
-        capacity = Capacity(max(SLOTS, case.batch), max(self.window, Params.window))
+        capacity = max(SLOTS, case.batch), max(self.window, ResDec.window)
         self.decoder, self.path = _decoder(
-            model, capacity, case.history_width, case.interface in ("step", "counted step")
+            model, *capacity, case.history_width, case.interface in ("step", "counted step")
         )
         for slot in range(case.batch):
-            self.decoder.table.admit(slot, self.params[slot] if slot < len(self.params) else None)
+            self.decoder.table.release(slot)
+        for slot, params in enumerate(self.params):
+            self.decoder.admit(Request(slot, params))
 
         self.requests = [OneRequest(each, torch.empty(0)) for each in self.params]
         for position in range(self.window):
@@ -159,9 +151,9 @@ class _Trial:
             **dict(sorted(medians.items())),
             "speed_up": medians["baseline_us"] / medians["ours_us"],
             "same_choice": statistics.mean(same_choice),
-            "one_token_heads": statistics.mean(lone),
+            "one_plausible_token": statistics.mean(lone),
             "history_slots": len(self.decoder.table),
-            "history_mb": self.decoder.history.reserved_bytes / 1e6,
+            "history_mb": self.decoder.states[ResDec.name].reserved_bytes / 1e6,
         } | ({"stages_us": self.stages(position + 1, steps)} if profile else {})
 
     def stages(self, start: int, steps: int) -> dict[str, float]:

@@ -7,14 +7,14 @@ __all__ = ["generate", "guide_logits", "sampling_params"]
 
 _HOMES = {
     "generate": "resdec_vllm.generation.api",
-    "guide_logits": "resdec_vllm.core.replay",
+    "guide_logits": "resdec_vllm.methods.resdec.whole_rows",
     "sampling_params": "resdec_vllm.engine.offline",
 }
 
 if TYPE_CHECKING:
-    from resdec_vllm.core.replay import guide_logits
     from resdec_vllm.engine.offline import sampling_params
     from resdec_vllm.generation.api import generate
+    from resdec_vllm.methods.resdec.whole_rows import guide_logits
 else:
 
     def __getattr__(name: str) -> object:

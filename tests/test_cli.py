@@ -7,23 +7,25 @@ import pytest
 import torch
 from typer.testing import CliRunner
 
-from resdec_vllm.cli import app
-from resdec_vllm.core.params import Params
+from resdec_vllm.cli import app, serve
 from resdec_vllm.engine.cpu import activation
-from resdec_vllm.settings import Settings, read_settings
+from resdec_vllm.methods.resdec import ResDec
+from resdec_vllm.serving.settings import current_settings
 from tests.support.server import ROOT, output_of
+from tests.support.settings import changed_settings
 
 
 @pytest.fixture
 def launched(monkeypatch):
     """The command and environment that `resdec serve` replaces itself with."""
     calls = []
+    monkeypatch.setattr(serve, "current_settings", current_settings.__wrapped__)
     monkeypatch.setattr(os, "environ", {})
     monkeypatch.setattr(metadata, "version", lambda _: "0.36.0")
 
     def execve(_, command, environment):
         environment.pop("PYTEST_CURRENT_TEST")
-        calls.append((command, environment))
+        calls.append((command, dict(environment)))
 
     monkeypatch.setattr(os, "execve", execve)
     return calls
@@ -66,12 +68,18 @@ def test_our_flags_become_variables_and_win_over_them(launched, monkeypatch):
     CliRunner().invoke(app, ["serve", *flags, "--max-window", "9", "--fusion", "off"])
     [(command, environment)] = launched
     assert command[command.index("serve") + 1 :] == ["org/model", "-O3"]
-    assert read_settings(environment) == Settings(Params(alpha=0.25), "logits", 64, 9, "off")
+    assert changed_settings(environment) == {
+        "default_decoding": ResDec(alpha=0.25),
+        "history": "logits",
+        "history_width": 64,
+        "max_window": 9,
+        "fusion": "off",
+    }
 
 
 def test_open_routes_ask_for_the_guard(launched):
     CliRunner().invoke(app, ["serve", "org/model", "--open-routes", "/metrics"])
-    assert read_settings(launched[0][1]) == Settings(guard="on", open_routes=("/metrics",))
+    assert changed_settings(launched[0][1]) == {"guard": "on", "open_routes": ("/metrics",)}
     flags = "--open-routes", "/metrics", "--guard", "off"
     assert CliRunner().invoke(app, ["serve", "org/model", *flags]).exit_code == 2
 
@@ -106,13 +114,13 @@ PARSE = """
 import json, os, sys
 from resdec_vllm.engine import launch
 from resdec_vllm.engine.cpu import activation
-from resdec_vllm.engine.hooks import Hook
+from resdec_vllm.engine.patching import Patch
 
 def report(*call):
     args = vars(call[-1]) | {"guard": os.environ.get("RESDEC_GUARD")}
     print(json.dumps(args, default=lambda value: type(value).__name__))
 
-Hook("vllm.entrypoints.cli.serve", "ServeSubcommand.cmd", (), report).install()
+Patch("vllm.entrypoints.cli.serve:ServeSubcommand.cmd", "", report).install()
 if sys.argv[1] == "stock":
     from vllm.entrypoints.cli.main import main
 else:

@@ -19,11 +19,13 @@ def installed(tmp_path_factory):
     return folder / "site"
 
 
-def test_the_wheel_has_every_module_and_entry_point(installed):
-    def modules(root):
-        return {path.relative_to(root) for path in (root / "resdec_vllm").rglob("*.py")}
+def test_the_wheel_has_every_file_and_entry_point(installed):
+    def files(root):
+        paths = (path.relative_to(root) for path in root.glob("resdec_vllm/**/*.*"))
+        return {path for path in paths if path.suffix != ".pyc"}
 
-    assert modules(installed) == modules(ROOT)
+    assert files(installed) == files(ROOT)
+    assert any(path.name == "report.html" for path in files(installed))
     [wheel] = metadata.distributions(path=[str(installed)])
     groups = {"vllm.general_plugins", "vllm.logits_processors", "vllm.platform_plugins"}
     assert wheel.entry_points.groups == groups | {"console_scripts"}
@@ -32,10 +34,11 @@ def test_the_wheel_has_every_module_and_entry_point(installed):
 def test_the_core_needs_only_torch_and_numpy(installed):
     script = """
 import sys
-sys.modules.update(dict.fromkeys(["vllm", "pydantic", "triton", "typer", "wrapt", "transformers"]))
+sys.modules.update(dict.fromkeys(["vllm", "pydantic", "triton", "typer", "transformers"]))
 import torch, resdec_vllm
 print(resdec_vllm.__file__, resdec_vllm.guide_logits(torch.eye(3)).shape)
-import resdec_vllm.core.fusion.start_up
+import resdec_vllm.kernels.start_up
+import resdec_vllm.methods.grounded.state, resdec_vllm.methods.resdec.state
 """
     output = output_of(installed, sys.executable, "-c", script, PYTHONPATH=str(installed))
     assert output == f"{installed}/resdec_vllm/__init__.py torch.Size([3])\n"
@@ -45,7 +48,7 @@ import resdec_vllm.core.fusion.start_up
 def test_vllm_serve_with_a_bad_setting_stops_with_the_reason(tmp_path):
     done = run_in(tmp_path, BIN / "vllm", "serve", "org/model", RESDEC_CPU="1", RESDEC_HISTORY="?")
     assert done.returncode != 0
-    assert "RESDEC_HISTORY (--history): must be" in done.stderr.splitlines()[-1]
+    assert "RESDEC_HISTORY (--history): should be" in done.stderr.splitlines()[-1]
 
 
 @pytest.mark.vllm

@@ -14,7 +14,7 @@ from resdec_vllm.evaluation.benchmarks.base import Files
 from resdec_vllm.evaluation.benchmarks.catalogue import BENCHMARKS, open_benchmark
 from resdec_vllm.evaluation.errors import EvaluationError, printable
 from resdec_vllm.evaluation.items import draw
-from resdec_vllm.evaluation.methods import Method, Model, Sampler, Search
+from resdec_vllm.evaluation.variants import Model, Sampler, Search, Variant
 
 if TYPE_CHECKING:
     from resdec_vllm.evaluation.backends.base import Backend
@@ -53,7 +53,7 @@ class Experiment:
 
     @contextmanager
     def running(
-        self, methods: Sequence[Method], search: Search | None = None
+        self, variants: Sequence[Variant], search: Search | None = None
     ) -> Iterator[tuple["Run", "Backend"]]:
         """All that can be checked is checked before a folder is begun. A search tests `methods`."""
         from resdec_vllm.evaluation import asking, reuse, run, tuning
@@ -70,14 +70,14 @@ class Experiment:
         model, backend = self._backend()
         if not run.holds_a_run(folder):
             asking.require_an_image(items, images)
-            backend.prepare(methods)
-        compared = () if search else tuple(methods)
+            backend.prepare(variants)
+        compared = () if search else tuple(variants)
         settings = run.Settings(
             benchmark.name, model, self.sampler, compared, search, benchmark.word_list
         )
         with run.resume(folder, settings, items, images) as opened:
             asking.require_the_same_images(opened)
-            typer.echo(reuse.confirm_the_model(opened, backend, methods), err=True)
+            typer.echo(reuse.confirm_the_model(opened, backend, variants), err=True)
             run.remember(opened)
             try:
                 yield opened, backend

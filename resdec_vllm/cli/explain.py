@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from resdec_vllm.cli import options
 from resdec_vllm.cli.failures import explained
-from resdec_vllm.core.params import Params
+from resdec_vllm.methods import DEFAULT
 
 
 def explain(
@@ -15,12 +15,7 @@ def explain(
     model: Annotated[str, Option(help="A model's name or folder, to load here.")],
     image: Annotated[Path, Option(exists=True, dir_okay=False, help="The image's file.")],
     decoding: Annotated[
-        Any,
-        Option(
-            parser=options.method_params,
-            metavar="VALUE",
-            help="resdec (default), grounded or JSON.",
-        ),
+        Any, Option(parser=options.method_of, metavar="VALUE", help=options.METHOD_HELP)
     ] = None,
     max_tokens: Annotated[int, Option(min=1, max=1024, help="The longest answer.")] = 64,
     out: Annotated[Path, Option(dir_okay=False, help="The page to write.")] = Path("explain.html"),
@@ -35,5 +30,5 @@ def explain(
 
         explanation_page.require_a_page(out)
         settings = describe(model, dtype, processor_kwargs)
-        found = answers.explain(settings, image, question, decoding or Params(), max_tokens)
+        found = answers.explain(settings, image, question, decoding or DEFAULT(), max_tokens)
         explanation_page.publish(found, out)

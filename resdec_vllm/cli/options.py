@@ -1,29 +1,55 @@
 """Options that several commands take."""
 
+import inspect
 import json
 import math
+from collections.abc import Callable, Mapping
 from enum import StrEnum
+from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
-from resdec_vllm.core.params import AnyParams
-from resdec_vllm.decoding import parse_text
 from resdec_vllm.evaluation.benchmarks.catalogue import BENCHMARKS
+from resdec_vllm.methods import DEFAULT, METHODS, Method
+from resdec_vllm.serving.decoding import parse_text
 
 BenchmarkName = StrEnum("BenchmarkName", list(BENCHMARKS))  # type: ignore[misc]
 Precision = StrEnum("Precision", ["auto", "float32", "bfloat16", "float16"])
+_OTHER_METHODS = ", ".join(name for name in METHODS if name != DEFAULT.name)
+METHOD_HELP = f"{DEFAULT.name} (default), {_OTHER_METHODS}, or JSON as in a request."
+Command = Callable[..., None]
 
 
-def method_params(text: str) -> AnyParams:
+def with_options(options: Mapping[str, Any]) -> Callable[[Command], Command]:
+    """Puts these text options in place of a command's `**given`, which gets those that are set."""
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def call(*args: Any, **values: Any) -> None:
+            command(*args, **{k: v for k, v in values.items() if v is not None or k not in options})
+
+        *own, _ = inspect.signature(command).parameters.values()
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        added = (
+            inspect.Parameter(name, kind, default=None, annotation=Annotated[str | None, option])
+            for name, option in options.items()
+        )
+        call.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+        return call
+
+    return decorate
+
+
+def method_of(text: str) -> Method:
     try:
-        params = parse_text(text)
+        method = parse_text(text)
     except ValueError as error:
         raise BadParameter(str(error)) from None
-    if params is None:
+    if method is None:
         raise BadParameter("standard decoding is the baseline, and always runs")
-    return params
+    return method
 
 
 def finite(value: float | None) -> float | None:

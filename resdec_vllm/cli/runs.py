@@ -2,19 +2,20 @@
 
 import json
 from dataclasses import replace
+from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, BadParameter, Exit, Option
 
 from resdec_vllm.cli import options
 from resdec_vllm.cli.experiment import Experiment, taking_an_experiment
 from resdec_vllm.cli.failures import INCOMPLETE, explained
-from resdec_vllm.core.params import Params
-from resdec_vllm.decoding import parse_field
 from resdec_vllm.evaluation.errors import EvaluationError
-from resdec_vllm.evaluation.methods import GroundedSearch, Method, ResDecSearch, with_baselines
+from resdec_vllm.evaluation.variants import Search, Variant, with_baselines
+from resdec_vllm.methods import DEFAULT, METHODS
+from resdec_vllm.serving.decoding import parse_field
 
 if TYPE_CHECKING:
     from resdec_vllm.evaluation.backends.base import Backend
@@ -27,9 +28,9 @@ def evaluate(
     decoding: Annotated[
         list[Any] | None,
         Option(
-            parser=options.method_params,
+            parser=options.method_of,
             metavar="VALUE",
-            help="resdec (default), grounded or JSON, as in a request. Repeat it for several.",
+            help=f"{options.METHOD_HELP} Repeat it for several.",
         ),
     ] = None,
     min_p: Annotated[
@@ -41,38 +42,29 @@ def evaluate(
     with explained():
         if min_p is not None and not experiment.temperature:
             raise EvaluationError("--min-p needs a --temperature above 0.")
-        chosen = [Method.of(params) for params in decoding or [Params()]]
+        chosen = [Variant(each) for each in decoding or [DEFAULT()]]
         with experiment.running(with_baselines(chosen, experiment.sampler, min_p)) as started:
             _finish(*started, experiment.as_json)
 
 
-_SEARCHED = {
-    "resdec": {
-        "alpha": "0.1,0.25,0.5",
-        "beta": "0.03,0.1,0.3",
-        "window": "2,8,16",
-        "candidates": "32,128,512",
-    },
-    "grounded": {"alpha": "0.2,0.4,0.6", "beta": "0.01,0.03,0.1", "novelty": "1.5,2.5,3.5"},
-}
+MethodName = StrEnum("MethodName", list(METHODS))  # type: ignore[misc]
 
 
 def _values_of(name: str) -> Any:
-    usual = "; ".join(f"{key}: {lists[name]}" for key, lists in _SEARCHED.items() if name in lists)
+    grids = {key: each.parameters().get(name) for key, each in METHODS.items()}
+    usual = "; ".join(f"{k}: {','.join(map(str, v.grid))}" for k, v in grids.items() if v)
     return Option(metavar="LIST", help=f"The values to try ({usual}).", rich_help_panel="Search")
 
 
 @taking_an_experiment
+@options.with_options(
+    {name: _values_of(name) for each in METHODS.values() for name in each.parameters()}
+)
 def tune(
     experiment: Experiment,
     method: Annotated[
-        Literal["resdec", "grounded"], Option(help="What to tune.", rich_help_panel="Search")
-    ] = "resdec",
-    alpha: Annotated[str | None, _values_of("alpha")] = None,
-    beta: Annotated[str | None, _values_of("beta")] = None,
-    window: Annotated[str | None, _values_of("window")] = None,
-    candidates: Annotated[str | None, _values_of("candidates")] = None,
-    novelty: Annotated[str | None, _values_of("novelty")] = None,
+        MethodName, Option(help="What to tune.", rich_help_panel="Search")
+    ] = MethodName(DEFAULT.name),  # noqa: B008
     held_out: Annotated[
         float,
         Option(
@@ -83,20 +75,14 @@ def tune(
             rich_help_panel="Search",
         ),
     ] = 0.5,
+    **given: str,
 ) -> None:
     """Search a method's parameters on part of the data, and confirm the winner on the rest."""
-    given = {
-        "alpha": alpha,
-        "beta": beta,
-        "window": window,
-        "candidates": candidates,
-        "novelty": novelty,
-    }
-    texts = _SEARCHED[method] | {name: text for name, text in given.items() if text is not None}
-    lists = {name: _parse_list(method, name, text) for name, text in texts.items()}
-    search = (ResDecSearch if method == "resdec" else GroundedSearch)(**lists, held_out=held_out)
+    lists = {name: each.grid for name, each in METHODS[method].parameters().items()}
+    lists |= {name: _parse_list(method, name, text) for name, text in given.items()}
+    search = Search(str(method), lists, held_out)
     largest = replace(search.defaults, **{name: max(values) for name, values in lists.items()})
-    with explained(), experiment.running([Method.of(largest)], search) as started:
+    with explained(), experiment.running([Variant(largest)], search) as started:
         _finish(*started, experiment.as_json)
 
 
@@ -135,8 +121,8 @@ def _finish(run: "Run", backend: "Backend | None", as_json: bool) -> None:
         found, outcome = tuning.tune(run, benchmark, settings.search, ask)
     else:
         if ask:
-            ask(run.items, settings.methods, "Asking")
-        outcome = comparison.compare(run, benchmark, run.items, settings.methods)
+            ask(run.items, settings.variants, "Asking")
+        outcome = comparison.compare(run, benchmark, run.items, settings.variants)
 
     from resdec_vllm.evaluation.reports.results import publish
 

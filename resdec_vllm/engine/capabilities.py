@@ -5,10 +5,11 @@ from typing import Any
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
-from resdec_vllm.decoding import method_schemas, to_object
 from resdec_vllm.engine.refusals import why_refused
 from resdec_vllm.engine.version import own_version
-from resdec_vllm.settings import current_settings
+from resdec_vllm.serving.decoding import choices, to_object
+from resdec_vllm.serving.schema import parameter_schema
+from resdec_vllm.serving.settings import current_settings
 
 router = APIRouter()
 
@@ -39,9 +40,11 @@ async def describe_decoding(request: Request) -> DecodingCapabilities:
     # A server that only renders prompts has no engine to refuse them.
     config = state.vllm_config if state.engine_client else None
     methods = {}
-    for method, schema in method_schemas(settings.max_window).items():
+    for method, theirs in choices().items():
         reason = why_refused(method, config)
-        parameters = {name: each for name, each in schema["properties"].items() if name != "method"}
+        parameters = {
+            name: DecodingParameter(**parameter_schema(each)) for name, each in theirs.items()
+        }
         methods[method] = DecodingMethod(available=not reason, reason=reason, parameters=parameters)
     return DecodingCapabilities(
         version=own_version(),

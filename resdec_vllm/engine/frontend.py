@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from resdec_vllm.core.params import AnyParams
-from resdec_vllm.decoding import FIELD, flatten, parse_flat, to_flat
-from resdec_vllm.engine import scope
-from resdec_vllm.engine.extra_args import XARGS, require_sendable
-from resdec_vllm.engine.hooks import Hook
+from resdec_vllm.engine import guard, scope
 from resdec_vllm.engine.refusals import as_bad_request, refusal, require_available
-from resdec_vllm.near_misses import refuse_near_misses
-from resdec_vllm.settings import current_settings
+from resdec_vllm.methods import Method
+from resdec_vllm.serving.decoding import FIELD, flatten, parse_flat, to_flat
+from resdec_vllm.serving.extra_args import XARGS, require_sendable
+from resdec_vllm.serving.near_misses import refuse_near_misses
+from resdec_vllm.serving.settings import current_settings
 
 
 def _carrier(request: Any) -> tuple[Any, str] | None:
@@ -24,26 +23,26 @@ def _carrier(request: Any) -> tuple[Any, str] | None:
     return None
 
 
-def _settle_choice(request: Any, carrier: Any, name: str) -> AnyParams | None:
+def _settle_choice(request: Any, carrier: Any, name: str) -> Method | None:
     """Write the request's choice, or else the default, where vLLM will carry it.
 
-    Returns its parameters, unless it is standard decoding.
+    Returns its method, unless it is standard decoding.
     """
     arguments = getattr(carrier, name, None)
     require_sendable(arguments, name)
     refuse_near_misses(getattr(request, "model_extra", None) or {}, arguments, name)
-    flat = flatten(getattr(request, FIELD, None), arguments)
-    if flat is None:
-        if (default := current_settings().default_decoding) is None:
-            return None
-        flat = (arguments or {}) | to_flat(default)
-    scope.note_tools(request, flat)
-    setattr(carrier, name, flat)
-    return parse_flat(flat)
+    default = current_settings().default_decoding
+    method, flat = flatten(getattr(request, FIELD, None), arguments, default)
+    if flat is not None:
+        scope.note_tools(request, flat)
+        setattr(carrier, name, flat)
+    return method
 
 
-def _check_model(original: Callable[..., Any], handler: Any, request: Any) -> Any:
-    """Every handler's first step, under `vllm run-batch` too. No stream has promised a 200 yet."""
+def check_model(original: Callable[..., Any], handler: Any, request: Any) -> Any:
+    """No stream has promised a 200 yet."""
+    if current_settings().guard == "on":
+        guard.salt_hashes(request)
     carrier = _carrier(request)
     with as_bad_request():
         if carrier and (choice := _settle_choice(request, *carrier)):
@@ -55,7 +54,7 @@ def _check_model(original: Callable[..., Any], handler: Any, request: Any) -> An
     return original(handler, request)
 
 
-def _process_inputs(
+def process_inputs(
     original: Callable[..., Any],
     processor: Any,
     request_id: str,
@@ -79,19 +78,3 @@ def _process_inputs(
         others = {k: v for k, v in params.extra_args.items() if k not in to_flat(choice)}
         request.sampling_params.extra_args = others | to_flat(None)
     return request
-
-
-HOOKS = (
-    Hook(
-        "vllm.entrypoints.serve.engine.serving",
-        "BaseServing._check_model",
-        ("self", "request"),
-        _check_model,
-    ),
-    Hook(
-        "vllm.v1.engine.input_processor",
-        "InputProcessor.process_inputs",
-        ("self", "request_id", "prompt", "params"),
-        _process_inputs,
-    ),
-)

@@ -1,54 +1,30 @@
-"""`RESDEC_GUARD=on`, for a server that others can reach.
+"""Where the guard meets vLLM. `serving.guard` says what it is for."""
 
-By itself vLLM needs no key, asks for one only under a few prefixes (so `/invocations` generates
-for anyone), takes an empty `--allowed-media-domains` to allow every host, and shares the names
-that clients give their media.
-"""
-
-import os
 from collections.abc import Callable
 from typing import Any
 
 from fastapi import FastAPI
-from fastapi.responses import JSONResponse
-from starlette.datastructures import Headers
-from starlette.routing import get_route_path  # type: ignore[attr-defined]
-from starlette.types import ASGIApp, Receive, Scope, Send
 from vllm import envs
+from vllm.exceptions import VLLMValidationError
 
-from resdec_vllm.engine import media_names
-from resdec_vllm.engine.hooks import Hook
 from resdec_vllm.engine.log import logger
-from resdec_vllm.settings import GUARD, SettingsError, current_settings
-
-
-class _KeyOnEveryRoute:
-    """It lies inside vLLM's CORS middleware, which answers a browser's preflight first."""
-
-    def __init__(self, app: ASGIApp, keys: list[str]) -> None:
-        from vllm.entrypoints.serve.middleware.authenticate import AuthenticationMiddleware
-
-        self._app, self._has_key = app, AuthenticationMiddleware(app, keys).verify_token
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        allowed = (
-            scope["type"] == "lifespan"
-            or get_route_path(scope) in current_settings().open_routes
-            or self._has_key(Headers(scope=scope))
-        )
-        app = self._app if allowed else JSONResponse({"error": "Unauthorized"}, 401)
-        await app(scope, receive, send)
+from resdec_vllm.serving.guard import KeyOnEveryRoute, salted
+from resdec_vllm.serving.settings import SettingsError, current_settings
 
 
 def cover_routes(args: Any, app: FastAPI) -> None:
-    app.add_middleware(_KeyOnEveryRoute, keys=_required_keys(args))
-    logger.info("Every route needs the API key but %s.", ", ".join(current_settings().open_routes))
+    from vllm.entrypoints.serve.middleware.authenticate import AuthenticationMiddleware
+
+    has_key = AuthenticationMiddleware(app, _required_keys(args)).verify_token
+    routes = current_settings().open_routes
+    app.add_middleware(KeyOnEveryRoute, has_key=has_key, open_routes=routes)
+    logger.info("Every route needs the API key but %s.", ", ".join(routes))
 
 
 def _required_keys(args: Any) -> list[str]:
     if keys := [key for key in args.api_key or [envs.VLLM_API_KEY] if key]:
         return keys
-    raise SettingsError(GUARD, "is on, and the server has no API key. Set VLLM_API_KEY")
+    raise SettingsError("guard", "is on, and the server has no API key. Set VLLM_API_KEY")
 
 
 def validate(original: Callable[..., None], command: Any, args: Any) -> None:
@@ -59,11 +35,11 @@ def validate(original: Callable[..., None], command: Any, args: Any) -> None:
     if starts_headless(args):
         return
     if args.grpc or envs.VLLM_USE_RUST_FRONTEND:
-        raise SettingsError(GUARD, "is on, and cannot cover vLLM's gRPC or Rust front end")
+        raise SettingsError("guard", "is on, and cannot cover vLLM's gRPC or Rust front end")
     _required_keys(args)
 
 
-def _check_host(original: Callable[..., None], connector: Any, url_spec: Any) -> None:
+def check_host(original: Callable[..., None], connector: Any, url_spec: Any) -> None:
     if not connector.allowed_media_domains:
         raise ValueError(
             "This server fetches media from no host. "
@@ -72,19 +48,38 @@ def _check_host(original: Callable[..., None], connector: Any, url_spec: Any) ->
     original(connector, url_spec)
 
 
-def install() -> None:
-    # vLLM checks a URL's host, but not where that host redirects it to.
-    os.environ.setdefault("VLLM_MEDIA_URL_ALLOW_REDIRECTS", "0")
-    for hook in *_HOOKS, *media_names.HOOKS:
-        hook.install()
+def salt_uuids(original: Callable[..., Any], renderer: Any, prompt: Any, **kwargs: Any) -> Any:
+    """Every route's media passes here, with its salt, on the way to the first cache."""
+    if uuids := prompt.get("multi_modal_uuids"):
+        prompt = prompt | {"multi_modal_uuids": _salted(uuids, prompt.get("cache_salt"))}
+    return original(renderer, prompt, **kwargs)
 
 
-_HOOKS = (
-    Hook("vllm.entrypoints.cli.serve", "ServeSubcommand.validate", ("self", "args"), validate),
-    Hook(
-        "vllm.multimodal.media.connector",
-        "MediaConnector._assert_url_in_allowed_media_domains",
-        ("self", "url_spec"),
-        _check_host,
-    ),
-)
+def salt_hashes(request: Any) -> None:
+    """The token route takes processed media, with hashes that nothing checks against the data."""
+    # The type is asked, because a client can give other requests any attribute.
+    if "features" in getattr(type(request), "model_fields", ()) and (features := request.features):
+        _require_data(features)
+        features.mm_hashes = _salted(features.mm_hashes, request.cache_salt)
+
+
+def _salted(names: Any, salt: Any) -> dict[str, list[str | None]]:
+    from vllm.multimodal.parse import parse_mm_uuids
+
+    return {
+        modality: [None if name is None else salted(name, salt) for name in each]
+        for modality, each in parse_mm_uuids(names).items()
+    }
+
+
+def _require_data(features: Any) -> None:
+    """The engine keeps no data under a salted hash, and would answer its absence with a 500."""
+    sources = features.kwargs_data, features.kwargs_refs, features.mm_metadata
+    for modality, hashes in features.mm_hashes.items():
+        given = [source[modality] for source in sources if source]
+        if any(all(items[i] is None for items in given) for i in range(len(hashes))):
+            raise VLLMValidationError(
+                "This server does not look media up by its hash. "
+                "Send each item's kwargs_data, or its uuid in content_parts.",
+                parameter="features",
+            )

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from resdec_vllm.core.slots import HostIndex
+from resdec_vllm.runtime.slots import HostIndex
 
 _VISUAL = ("image", "video", "vision_chunk")
 

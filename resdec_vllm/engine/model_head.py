@@ -7,18 +7,18 @@ from vllm.distributed import tensor_model_parallel_all_reduce
 from vllm.model_executor.layers.logits_processor import LogitsProcessor
 from vllm.model_executor.layers.vocab_parallel_embedding import VocabParallelEmbedding
 
-from resdec_vllm.core.heads import Head, LinearHead, OpaqueHead, ShardedHead, reproduces
+from resdec_vllm.runtime.heads import Head, LinearHead, OpaqueHead, ShardedHead, reproduces
 
 
-def find_head(model: Any, like: Tensor, vocab: int) -> Head:
+def find_head(model: Any, dummy_states: Tensor, vocab: int) -> Head:
     """A linear head if it reproduces the model's own `compute_logits`, else that function."""
-    head = _linear_head(model, like)
-    if head is not None and reproduces(head, model.compute_logits, like):
+    head = _linear_head(model, dummy_states)
+    if head is not None and reproduces(head, model.compute_logits, dummy_states):
         return head
     return OpaqueHead(model.compute_logits, vocab)
 
 
-def _linear_head(model: Any, like: Tensor) -> Head | None:
+def _linear_head(model: Any, dummy_states: Tensor) -> Head | None:
     # Models keep their head under many names, but nearly all pass it to this one layer.
     calls: list[tuple[Any, ...]] = []
     layers = [each for each in model.modules() if isinstance(each, LogitsProcessor)]
@@ -30,7 +30,7 @@ def _linear_head(model: Any, like: Tensor) -> Head | None:
         for layer in layers
     ]
     try:
-        model.compute_logits(like[:1].clone())
+        model.compute_logits(dummy_states[:1].clone())
     finally:
         for handle in handles:
             handle.remove()
@@ -42,9 +42,9 @@ def _linear_head(model: Any, like: Tensor) -> Head | None:
     if not (
         isinstance(lm_head, VocabParallelEmbedding)
         and isinstance(weight, Tensor)
-        and weight.dtype == like.dtype
-        and weight.device == like.device
-        and weight.shape == (lm_head.num_embeddings_per_partition, *like.shape[1:])
+        and weight.dtype == dummy_states.dtype
+        and weight.device == dummy_states.device
+        and weight.shape == (lm_head.num_embeddings_per_partition, *dummy_states.shape[1:])
     ):
         return None
     head = LinearHead(

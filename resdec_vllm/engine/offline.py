@@ -5,9 +5,9 @@ from functools import cache
 from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
-from resdec_vllm.decoding import FIELD, Decoding, flatten
 from resdec_vllm.engine.version import require_supported_vllm
-from resdec_vllm.near_misses import refuse_near_misses
+from resdec_vllm.serving.decoding import FIELD, Decoding, flatten
+from resdec_vllm.serving.near_misses import refuse_near_misses
 
 if TYPE_CHECKING:
     from vllm import SamplingParams
@@ -27,7 +27,7 @@ def sampling_params(
     from vllm import SamplingParams
 
     refuse_near_misses({FIELD: decoding}, extra_args, "extra_args")
-    arguments = flatten(decoding, extra_args) or dict(extra_args or {})
+    arguments = flatten(decoding, extra_args)[1] or dict(extra_args or {})
     return SamplingParams(extra_args=arguments or None, **sampling)
 
 

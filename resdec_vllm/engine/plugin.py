@@ -12,16 +12,14 @@ from resdec_vllm.engine.version import require_supported_vllm
 def register() -> None:
     """The general plugin, which vLLM runs in each of its processes."""
     require_supported_vllm()
-    from resdec_vllm.engine import frontend, guard, routes, runner, scheduler
-    from resdec_vllm.engine.monitoring import answers, gauges, reports
-    from resdec_vllm.settings import current_settings
+    from resdec_vllm.engine import patches
+    from resdec_vllm.serving.settings import current_settings
 
     settings = current_settings()  # A bad setting stops the server before it loads a model.
-    for part in routes, frontend, scheduler, runner, answers, reports, gauges:
-        for hook in part.HOOKS:
-            hook.install()
+    for patch in patches.PATCHES:
+        patch.install()
     if settings.guard == "on":
-        guard.install()
+        patches.install_guard()
 
 
 def __getattr__(name: str) -> type:

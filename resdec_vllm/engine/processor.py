@@ -1,10 +1,8 @@
-"""The logits processor: vLLM's slots and batches, translated for the core's decoder."""
+"""The logits processor: vLLM's slots and batches, translated for the decoder."""
 
 from collections.abc import Mapping, Sequence
-from itertools import count
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from torch import Tensor
 from vllm.v1.worker.gpu.sample.logits_processor.interface import (
     LogitsContext,
@@ -12,18 +10,15 @@ from vllm.v1.worker.gpu.sample.logits_processor.interface import (
     LogitsProcRequestState,
 )
 
-from resdec_vllm.core.decoder import Decoder
-from resdec_vllm.core.grounding.grounder import Arrival
-from resdec_vllm.core.history.ring import Outputs
-from resdec_vllm.core.params import GroundedParams, Params
-from resdec_vllm.core.schedule import Schedule
-from resdec_vllm.core.slots import SlotTable
-from resdec_vllm.core.tally import Tally
-from resdec_vllm.decoding import parse_flat
-from resdec_vllm.engine.evidence_cache import Orders
-from resdec_vllm.engine.hooks import require_fields
+from resdec_vllm.engine.image_cache import Copies
 from resdec_vllm.engine.media import image_positions, only_picture
+from resdec_vllm.engine.patching import require_fields
 from resdec_vllm.engine.scope import is_constrained
+from resdec_vllm.runtime.decoder import Decoder
+from resdec_vllm.runtime.schedule import Outputs, Schedule
+from resdec_vllm.runtime.state import Request
+from resdec_vllm.runtime.stats import Stats, StepStats
+from resdec_vllm.serving.decoding import parse_flat
 
 if TYPE_CHECKING:
     from vllm.config import VllmConfig
@@ -40,8 +35,6 @@ _SCHEDULE_FIELDS = (
     "is_prefilling_np",
     "num_computed_tokens_np",
 )
-# A prime, so that answers of a round length are not always timed at the same token.
-_STEPS_PER_TIMING = 13
 
 
 def _schedule_of(batch: Any) -> Schedule:
@@ -55,91 +48,88 @@ class ResDecProcessor(LogitsProcessor):
 
         require_fields(InputBatch, (*_SCHEDULE_FIELDS, "logits_indices", "has_prefill"))
         require_fields(LogitsContext, ("expanded_idx_mapping", "pos", "idx_mapping_np"))
-        self._config = vllm_config
-        self._vocab: int = req_states.vocab_size
-        self._table = SlotTable(req_states.max_num_reqs, req_states.device)
+        self._config, self._slots = vllm_config, req_states.max_num_reqs
         self.decoder: Decoder | None = None
-        self._ballast: Tensor | None = None
-        self._outputs: Outputs | None = None
-        self._tally: Tally | None = None
-        self._steps = count()
+        self.stats = Stats()
+        # Held while vLLM measures what is left for its KV cache, and freed for the first step.
+        self._workspace: Tensor | None = None
+        self._step: tuple[Outputs, StepStats] | None = None
         # By slot, from a step's start until its forward pass is done.
-        self._awaiting_prompt: dict[int, tuple[GroundedParams, bool]] = {}
-        self._begins: list[Arrival] = []
-        self._keeps: list[tuple[int, int]] = []
+        self._arrivals: dict[int, Request] = {}
+        self._saves: dict[int, int] = {}
 
     def attach(self, model: Any, hidden_states: Tensor) -> None:
-        """Build the decoder, and reserve all the memory that ResDec will use."""
+        """Build the decoder, and reserve all the memory that it will use."""
         if self.decoder is None:
             from resdec_vllm.engine.start_up import start_decoder
 
-            self.decoder, self._ballast = start_decoder(
-                self._config, self._table, model, hidden_states, self._vocab
-            )
+            started = start_decoder(self._config, self._slots, model, hidden_states)
+            self.decoder, self._workspace = started
 
     def detach(self) -> None:
-        self.decoder = self._ballast = None
+        self.decoder = self._workspace = None
 
     def add_request(self, req_idx: int, sampling_params: "SamplingParams") -> bool:
+        self._arrivals.pop(req_idx, None)
+        if self.decoder:
+            self.decoder.table.release(req_idx)
         # Cannot raise: the front end and the scheduler have both parsed these arguments.
-        params = parse_flat(sampling_params.extra_args)
-        constrained = is_constrained(sampling_params)
-        self._table.admit(req_idx, params if isinstance(params, Params) else None, 0, constrained)
-        if isinstance(params, GroundedParams):
-            self._awaiting_prompt[req_idx] = params, constrained
-        return params is not None
+        if method := parse_flat(sampling_params.extra_args):
+            self._arrivals[req_idx] = Request(req_idx, method, is_constrained(sampling_params))
+        return method is not None
 
     def add_prompts(
-        self, arrivals: Sequence[Any], orders: Orders | None, slots: Mapping[str, int]
+        self, arrivals: Sequence[Any], copies: Copies | None, slots: Mapping[str, int]
     ) -> None:
-        """Admit the grounded requests that have one picture. The others get standard decoding."""
-        reads, keeps = orders or ({}, {})
-        sees = self._config.model_config.supports_multimodal_inputs
-        # An encoder-only instance never samples, so the last step's may still be here.
-        self._begins = []
-        self._keeps = [(slots[name], row) for name, row in keeps.items()]
+        """A method that reads the image is dropped unless the prompt has just one."""
+        loads, saves = copies or ({}, {})
+        self._saves = {slots[name]: row for name, row in saves.items()}
         for new in arrivals:
-            slot = slots[new.req_id]
-            params, constrained = self._awaiting_prompt.pop(slot, (None, False))
-            if params and sees and (span := only_picture(new.mm_features)):
-                self._table.admit(slot, params, new.prompt_len, constrained)
-                row = reads.get(new.req_id)
-                positions = image_positions(span) if row is None else np.arange(0)
-                self._begins.append(Arrival(slot, positions, row, new.prefill_token_ids))
-
-    def gather_evidence(self, hidden_states: Tensor, batch: Any) -> None:
-        assert self.decoder is not None
-        self._ballast = None
-        if (grounder := self.decoder.grounder) is None or not batch.has_prefill:
-            return
-        for arrival in self._begins:
-            grounder.begin(arrival)
-        grounder.evidence.gather(hidden_states, _schedule_of(batch))
-        for keep in self._keeps:
-            grounder.evidence.keep(*keep)
-        self._begins, self._keeps = [], []
+            if not (request := self._arrivals.pop(slots[new.req_id], None)):
+                continue
+            request = request._replace(prompt_length=new.prompt_len, tokens=new.prefill_token_ids)
+            if request.method.reads_image:
+                sees = self._config.model_config.supports_multimodal_inputs
+                if not (sees and (span := only_picture(new.mm_features))):
+                    continue
+                if new.req_id in loads:
+                    request = request._replace(cached_image=loads[new.req_id])
+                else:
+                    request = request._replace(image_positions=image_positions(span))
+            self._arrivals[request.slot] = request
 
     def is_wanted_by(self, batch: Any) -> bool:
-        return self._table.any_opted_in(batch.idx_mapping_np)
+        if self._arrivals:
+            return True
+        return self.decoder is not None and self.decoder.table.any_opted_in(batch.idx_mapping_np)
+
+    def read_prompts(self, hidden_states: Tensor, batch: Any) -> None:
+        assert self.decoder is not None
+        self._workspace = None
+        while self._arrivals:
+            self.decoder.admit(self._arrivals.popitem()[1])
+        if batch.has_prefill:
+            self.decoder.read_prompts(hidden_states, _schedule_of(batch))
+        # In order, because a row that is taken twice in a step is its last taker's.
+        for slot, row in self._saves.items():
+            self.decoder.cache_image(slot, row)
+        self._saves = {}
 
     def record(self, hidden_states: Tensor, logits: Tensor, batch: Any) -> None:
         assert self.decoder is not None
-        self._outputs = Outputs(hidden_states, logits, batch.logits_indices)
-        timed = next(self._steps) % _STEPS_PER_TIMING == 0
-        self._tally = Tally(batch.idx_mapping_np, logits.device, timed)
-        self.decoder.record(self._outputs, _schedule_of(batch), self._tally)
+        outputs = Outputs(hidden_states, logits, batch.logits_indices)
+        self._step = outputs, self.stats.new_step(batch.idx_mapping_np, logits.device)
+        self.decoder.record(outputs, _schedule_of(batch), self._step[1])
 
     def apply(self, logits: Tensor, ctx: LogitsContext) -> Tensor:
-        if self.decoder is not None and self._outputs is not None:
+        if self.decoder is not None and self._step is not None:
             slots, host_slots = ctx.expanded_idx_mapping, ctx.idx_mapping_np
-            self.decoder.guide(logits, slots, ctx.pos, host_slots, self._outputs, self._tally)
+            self.decoder.guide(logits, slots, ctx.pos, host_slots, *self._step)
         return logits
 
-    def end_step(self) -> None:
-        # vLLM counts on these being free during the next forward pass.
-        self._outputs = None
-
-    def take_tally(self) -> Tally | None:
-        """The last step's, if any of its requests had opted in."""
-        tally, self._tally = self._tally, None
-        return tally
+    def end_step(self, drawn: Tensor | None) -> None:
+        """`drawn` counts each request's new tokens, unless the step failed."""
+        # vLLM counts on the outputs being free during the next forward pass.
+        step, self._step = self._step, None
+        if step and drawn is not None:
+            self.stats.add(step[1], drawn)

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 from vllm import envs
 from vllm.exceptions import VLLMValidationError
 
-from resdec_vllm.core.params import AnyParams, GroundedParams, Params
-from resdec_vllm.decoding import FIELD, DecodingError, Reason
-from resdec_vllm.metrics import metrics
-from resdec_vllm.settings import PLUGIN_NAME, WINDOW_LIMIT, current_settings
+from resdec_vllm.methods import METHODS, STANDARD, Method
+from resdec_vllm.serving.decoding import FIELD, DecodingError, Reason
+from resdec_vllm.serving.metrics import metrics
+from resdec_vllm.serving.settings import PLUGIN_NAME, current_settings, variable_of
 
 if TYPE_CHECKING:
     from vllm.config import VllmConfig
@@ -31,29 +31,25 @@ def as_bad_request() -> Iterator[None]:
         raise bad_request(error) from None
 
 
-def refusal(params: AnyParams, when: str, reason: Reason = "unsupported") -> DecodingError:
-    return DecodingError(FIELD, f'cannot be "{params.method}" {when}', reason, params.method)
+def refusal(method: Method, when: str, reason: Reason = "unsupported") -> DecodingError:
+    return DecodingError(FIELD, f'cannot be "{method.name}" {when}', reason, method.name)
 
 
-def require_available(params: AnyParams, config: "VllmConfig | None") -> None:
-    if why := why_refused(params.method, config):
-        raise refusal(params, f"on this server: {why}", "unavailable")
-    if isinstance(params, Params) and params.window > (limit := current_settings().max_window):
-        raise DecodingError(
-            f"{FIELD}.window",
-            f"must be at most {limit} on this server ({WINDOW_LIMIT}), got {params.window}",
-            "over_limit",
-            params.method,
-        )
+def require_available(method: Method, config: "VllmConfig | None") -> None:
+    if why := why_refused(method.name, config):
+        raise refusal(method, f"on this server: {why}", "unavailable")
+    if excess := current_settings().exceeded_by(method):
+        name, setting, value = excess
+        limit = f"{getattr(current_settings(), setting)} on this server ({variable_of(setting)})"
+        problem = f"must be at most {limit}, got {value}"
+        raise DecodingError(f"{FIELD}.{name}", problem, "over_limit", method.name)
 
 
-def why_refused(method: str, config: "VllmConfig | None") -> str | None:
-    if method == "standard":
+def why_refused(name: str, config: "VllmConfig | None") -> str | None:
+    if name == STANDARD:
         return None
     why = why_unavailable(config)
-    if method == GroundedParams.method and config is not None:
-        return why or why_not_grounded(config)
-    return why
+    return why if why or config is None else why_not_with_model(METHODS[name], config)
 
 
 def why_unavailable(config: "VllmConfig | None") -> str | None:
@@ -65,11 +61,13 @@ def why_unavailable(config: "VllmConfig | None") -> str | None:
     return None if config is None else _why_not_with(config)
 
 
-def why_not_grounded(config: "VllmConfig") -> str | None:
+def why_not_with_model(method: type[Method], config: "VllmConfig") -> str | None:
+    if method.only_trades and config.model_config.skip_tokenizer_init:
+        return "with --skip-tokenizer-init it cannot tell which tokens are words"
+    if not method.reads_image:
+        return None
     if config.model_config.is_encoder_decoder:
         return "an encoder-decoder model has no logits at its images' positions"
-    if config.model_config.skip_tokenizer_init:
-        return "with --skip-tokenizer-init it cannot tell which tokens are words"
     model_type, media = (
         config.model_config.hf_config.model_type,
         config.model_config.multimodal_config,

@@ -8,14 +8,15 @@ from fastapi.requests import HTTPConnection
 from fastapi.responses import JSONResponse
 from vllm.exceptions import VLLMValidationError
 
-from resdec_vllm.decoding import FIELD, DecodingError, flatten, json_schema
 from resdec_vllm.engine import capabilities, guard
-from resdec_vllm.engine.extra_args import XARGS, require_object
-from resdec_vllm.engine.hooks import Hook
 from resdec_vllm.engine.log import logger
 from resdec_vllm.engine.refusals import bad_request
-from resdec_vllm.near_misses import refuse_near_misses
-from resdec_vllm.settings import current_settings
+from resdec_vllm.engine.worker_stats import fetcher
+from resdec_vllm.serving.decoding import FIELD, DecodingError, flatten
+from resdec_vllm.serving.extra_args import XARGS, require_object
+from resdec_vllm.serving.near_misses import refuse_near_misses
+from resdec_vllm.serving.schema import field_schema
+from resdec_vllm.serving.settings import current_settings
 
 _CHAT_ROUTE = "/v1/chat/completions"
 _ANTHROPIC_ROUTE = "/v1/messages"
@@ -35,10 +36,13 @@ _COUNTING_ROUTES = {"/tokenize", "/v1/messages/count_tokens"}
 _DEFAULT_ONLY_ROUTES = {"/cohere/v2/chat", "/cohere/v2/chat/render", _TOKEN_ROUTE}
 
 
-async def _read_decoding(connection: HTTPConnection) -> None:
+async def _before_route(connection: HTTPConnection) -> None:
     if not isinstance(connection, Request):
         return
     route = connection.scope["route"].path
+    # A server that only renders prompts has no engine.
+    if route == "/metrics" and (engine := getattr(connection.app.state, "engine_client", None)):
+        await fetcher.before_scrape(engine)
     if route in _COUNTING_ROUTES:
         return
     if connection.scope["query_string"] and connection.method == "POST":
@@ -66,14 +70,12 @@ def _adopt(body: dict[str, Any], route: str) -> None:
         refuse_near_misses(body | {"sampling_params": rest}, arguments, _TOKEN_ARGUMENTS)
     else:
         refuse_near_misses(body, xargs, XARGS)
-    flat = flatten(body.pop(FIELD, None), xargs)
+    method, flat = flatten(body.pop(FIELD, None), xargs)
     if flat is None:
         return
     if route in _GUIDED_ROUTES:
         body[XARGS] = flat
-    elif flat[FIELD] != "standard" or (
-        route in _DEFAULT_ONLY_ROUTES and current_settings().default_decoding
-    ):
+    elif method or (route in _DEFAULT_ONLY_ROUTES and current_settings().default_decoding):
         problem = f"is not supported on this route; use {_CHAT_ROUTE}"
         raise DecodingError(FIELD, problem, "unsupported", str(flat[FIELD]))
 
@@ -95,12 +97,12 @@ def _describe_field(schema: dict[str, Any]) -> dict[str, Any]:
         content = schema["paths"][route]["post"].get("requestBody", {}).get("content", {})
         if reference := content.get("application/json", {}).get("schema", {}).get("$ref"):
             body = schema["components"]["schemas"][reference.rpartition("/")[2]]
-            body["properties"][FIELD] = json_schema(current_settings().max_window)
+            body["properties"][FIELD] = field_schema()
     return schema
 
 
-def _register_routes(original: Callable[..., None], args: Any, app: FastAPI, *rest: Any) -> None:
-    app.router.dependencies.append(Depends(_read_decoding))
+def register_routes(original: Callable[..., None], args: Any, app: FastAPI, *rest: Any) -> None:
+    app.router.dependencies.append(Depends(_before_route))
     app.exception_handler(DecodingError)(_refuse)
     if current_settings().guard == "on":
         guard.cover_routes(args, app)
@@ -109,11 +111,4 @@ def _register_routes(original: Callable[..., None], args: Any, app: FastAPI, *re
     generate_schema = app.openapi
     app.openapi = lambda: _describe_field(generate_schema())  # type: ignore[method-assign]
     if default := current_settings().default_decoding:
-        logger.info("Requests with no `decoding` get %s: %s.", default.method, vars(default))
-
-
-HOOKS = (
-    Hook(
-        "vllm.entrypoints.launchers.app", "register_api_routers", ("args", "app"), _register_routes
-    ),
-)
+        logger.info("Requests with no `decoding` get %s: %s.", default.name, vars(default))

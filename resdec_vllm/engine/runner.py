@@ -1,14 +1,15 @@
 """The model runner's part: hand the processor the model and each forward pass's outputs."""
 
+import weakref
 from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor
 
-from resdec_vllm.engine.hooks import Hook, unexpected
 from resdec_vllm.engine.log import logger, speaks_for_engine
+from resdec_vllm.engine.patching import unexpected
 from resdec_vllm.engine.refusals import why_refused, why_unavailable
-from resdec_vllm.settings import DEFAULT_DECODING, SettingsError, current_settings
+from resdec_vllm.serving.settings import SettingsError, current_settings
 
 
 def _processor_of(runner: Any, hidden_states: Tensor) -> Any:
@@ -32,11 +33,13 @@ def _find_processor(runner: Any) -> Any:
 def _set_up(runner: Any, hidden_states: Tensor) -> Any:
     processor, default = _find_processor(runner), current_settings().default_decoding
     if processor is not None:
-        # Last, or a --logits-processors mask could remove every token that ResDec keeps.
+        # Last, or a --logits-processors mask could remove every token that a method keeps.
         runner.sampler.logits_processors.remove(processor)
         runner.sampler.logits_processors.append(processor)
-    if default and (reason := why_refused(default.method, runner.vllm_config)):
-        raise SettingsError(DEFAULT_DECODING, f"{default.method} is not available: {reason}")
+        # The runner can outlive its model, and the decoder would keep the weights on the device.
+        weakref.finalize(runner.model_state, processor.detach)
+    if default and (reason := why_refused(default.name, runner.vllm_config)):
+        raise SettingsError("default_decoding", f"{default.name} is not available: {reason}")
     if reason := why_unavailable(runner.vllm_config):
         if speaks_for_engine():
             logger.warning("ResDec is not available: %s.", reason)
@@ -47,37 +50,33 @@ def _set_up(runner: Any, hidden_states: Tensor) -> Any:
     return processor
 
 
-def _profile_sampler(original: Callable[..., None], runner: Any, hidden_states: Tensor) -> None:
+def profile_sampler(original: Callable[..., None], runner: Any, hidden_states: Tensor) -> None:
     _processor_of(runner, hidden_states)
     original(runner, hidden_states)
 
 
-def _add_requests(original: Callable[..., None], runner: Any, scheduler_output: Any) -> None:
-    """vLLM shows a logits processor a new request's parameters, but not its prompt."""
+def add_requests(original: Callable[..., None], runner: Any, scheduler_output: Any) -> None:
     original(runner, scheduler_output)
-    arrivals, orders = (
-        scheduler_output.scheduled_new_reqs,
-        getattr(scheduler_output, "resdec_orders", None),
-    )
-    if (arrivals or orders) and (processor := _find_processor(runner)):
-        processor.add_prompts(arrivals, orders, runner.req_states.req_id_to_index)
+    arrivals = scheduler_output.scheduled_new_reqs
+    copies = getattr(scheduler_output, "resdec_image_copies", None)
+    if (arrivals or copies) and (processor := _find_processor(runner)):
+        processor.add_prompts(arrivals, copies, runner.req_states.req_id_to_index)
 
 
-def _sample(
+def sample(
     original: Callable[..., Any],
     runner: Any,
     hidden_states: Tensor,
     input_batch: Any,
     grammar_output: Any,
 ) -> Any:
-    """`sample` runs after any CUDA graph has been replayed, and sees every scheduled token."""
     processor = _processor_of(runner, hidden_states)
     if processor is None or not processor.is_wanted_by(input_batch):
         return original(runner, hidden_states, input_batch, grammar_output)
     # Does nothing, unless only this machine's environment had ruled ResDec out.
     processor.attach(runner.model, hidden_states)
     # Before the batch's logits exist, so that the two never take memory together.
-    processor.gather_evidence(hidden_states, input_batch)
+    processor.read_prompts(hidden_states, input_batch)
 
     state = runner.model_state
     compute = state.compute_sample_logits
@@ -88,30 +87,10 @@ def _sample(
         processor.record(hidden_states, logits, input_batch)
         return logits
 
-    state.compute_sample_logits = compute_and_record
+    state.compute_sample_logits, drawn = compute_and_record, None
     try:
-        return original(runner, hidden_states, input_batch, grammar_output)
+        output, drawn, rejected = original(runner, hidden_states, input_batch, grammar_output)
+        return output, drawn, rejected
     finally:
         del state.compute_sample_logits
-        processor.end_step()
-
-
-def _shutdown(original: Callable[[Any], None], runner: Any) -> None:
-    # The runner can outlive its model, and the head would keep the weights on the device.
-    if processor := getattr(runner, "resdec_processor", None):
-        processor.detach()
-    original(runner)
-
-
-_RUNNER = "vllm.v1.worker.gpu.model_runner"
-HOOKS = (
-    Hook(_RUNNER, "GPUModelRunner._dummy_sampler_run", ("self", "hidden_states"), _profile_sampler),
-    Hook(_RUNNER, "GPUModelRunner.add_requests", ("self", "scheduler_output"), _add_requests),
-    Hook(
-        _RUNNER,
-        "GPUModelRunner.sample",
-        ("self", "hidden_states", "input_batch", "grammar_output"),
-        _sample,
-    ),
-    Hook(_RUNNER, "GPUModelRunner.shutdown", ("self",), _shutdown),
-)
+        processor.end_step(drawn)

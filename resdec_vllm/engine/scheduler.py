@@ -1,106 +1,79 @@
 """The engine core's part: a prefix-cache hit must leave what a method reads to be computed."""
 
 import sys
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from resdec_vllm.core.params import Params
-from resdec_vllm.decoding import parse_flat
-from resdec_vllm.engine.evidence_cache import EvidenceCache, VisualPrompt, cached_rows
-from resdec_vllm.engine.hooks import Hook
+from resdec_vllm.engine.image_cache import Copies, ImageCache, ImagePrompt, cached_images
 from resdec_vllm.engine.media import only_picture
 from resdec_vllm.engine.refusals import require_available
+from resdec_vllm.methods import Method
+from resdec_vllm.serving.decoding import parse_flat
 
 
-def _admit(original: Callable[[Any], int | None], request: Any) -> int | None:
-    """Runs as a request is built. An error fails it alone; in a worker it would stop the engine."""
+class _Choice(NamedTuple):
+    method: Method
+    own_limit: int  # vLLM's, on the request's cache hit
+
+
+def admit(original: Callable[[Any], int | None], request: Any) -> int | None:
+    """Runs as a request is built. In a worker an error would stop the engine."""
     limit = original(request)
-    params = parse_flat(request.sampling_params and request.sampling_params.extra_args)
-    request.resdec_window = request.resdec_prompt = None
-    if params is None:
+    request.resdec_choice = request.resdec_prompt = None
+    method = parse_flat(request.sampling_params and request.sampling_params.extra_args)
+    if method is None:
         return limit
     # The front end may be Rust, or on a machine with another environment.
-    require_available(params, None)
-    if isinstance(params, Params):
-        request.resdec_window = params.window
-    elif span := only_picture(request.mm_features):
-        request.resdec_prompt = VisualPrompt(span)
-    else:
-        return limit
+    require_available(method, None)
+    if method.reads_image:
+        if not (span := only_picture(request.mm_features)):
+            return limit
+        request.resdec_prompt = ImagePrompt(span)
     # Any limit turns off reading from KV connectors, whose hits cannot be cut short.
-    return sys.maxsize if limit is None else limit
+    request.resdec_choice = _Choice(method, sys.maxsize if limit is None else limit)
+    return int(request.resdec_choice.own_limit)
 
 
-def _longest_hit(tokens: int, window: int) -> int:
-    return max(0, tokens - window - 1)
-
-
-def _limit_cache_hit(original: Callable[..., int], request: Any, bound: int | None = None) -> int:
-    limit = original(request, bound)
-    if request.resdec_window:
-        # Output counts too, so a preempted request resumes from the cache.
-        return min(limit, _longest_hit(request.num_tokens, request.resdec_window))
-    if request.resdec_prompt:
-        return int(min(limit, request.resdec_prompt.longest_hit))
-    return limit
-
-
-def _look_up_evidence(
+def limit_cache_hit(
     original: Callable[..., Any], scheduler: Any, request: Any, *args: Any, **kwargs: Any
 ) -> Any:
-    if request.resdec_prompt and (rows := cached_rows(scheduler.vllm_config)):
-        if not hasattr(scheduler, "resdec_evidence"):
-            scheduler.resdec_evidence = EvidenceCache(rows)
-        scheduler.resdec_evidence.look_up(request)
-    return original(scheduler, request, *args, **kwargs)
+    if request.resdec_choice is None:
+        return original(scheduler, request, *args, **kwargs)
+    method, limit = request.resdec_choice
+    if not hasattr(scheduler, "resdec_image_caches"):
+        rows = cached_images(scheduler.vllm_config)
+        scheduler.resdec_image_caches = defaultdict(lambda: ImageCache(rows))
+    if request.resdec_prompt:
+        limit = min(limit, scheduler.resdec_image_caches[method.name].longest_hit(request))
+    # Output counts too, so a preempted request resumes from the cache.
+    request.prefix_cache_hit_limit = min(limit, _longest_hit(request.num_tokens, method))
+    blocks, tokens, boundary, diverged = original(scheduler, request, *args, **kwargs)
+    if method.past_positions and not boundary and scheduler.cache_config.enable_prefix_caching:
+        # Sliding-window and Mamba layers cache only what a hit on the whole prompt needs, and what
+        # one at this boundary does. The next request like this one will stop there.
+        end = _longest_hit(request.num_prompt_tokens, method)
+        boundary = end - end % scheduler.block_size
+    return blocks, tokens, boundary, diverged
 
 
-def _send_orders(original: Callable[..., None], scheduler: Any, scheduler_output: Any) -> None:
-    original(scheduler, scheduler_output)
-    if cache := getattr(scheduler, "resdec_evidence", None):
-        orders = cache.orders_for(scheduler_output, scheduler.requests)
-        if any(orders):
-            scheduler_output.resdec_orders = orders
+def _longest_hit(tokens: int, method: Method) -> int:
+    return max(0, tokens - method.past_positions - 1)
 
 
-def _reset_evidence(original: Callable[..., Any], scheduler: Any, *args: Any, **kwargs: Any) -> Any:
-    """The weights may have changed, or images were computed after KV that failed to load."""
-    if cache := getattr(scheduler, "resdec_evidence", None):
+def send_image_copies(original: Callable[..., None], scheduler: Any, output: Any) -> None:
+    original(scheduler, output)
+    if caches := getattr(scheduler, "resdec_image_caches", None):
+        copies = Copies({}, {})
+        for cache in caches.values():
+            cache.plan(copies, output, scheduler.requests)
+        if any(copies):
+            output.resdec_image_copies = copies
+
+
+def reset_image_caches(
+    original: Callable[..., Any], scheduler: Any, *args: Any, **kwargs: Any
+) -> Any:
+    for cache in getattr(scheduler, "resdec_image_caches", {}).values():
         cache.clear()
     return original(scheduler, *args, **kwargs)
-
-
-def _retain_blocks(
-    original: Callable[..., None],
-    manager: Any,
-    request: Any,
-    *args: Any,
-    replay_boundaries: Sequence[int],
-    **kwargs: Any,
-) -> None:
-    """Sliding-window layers cache only what a hit on the whole prompt needs. Ours ends earlier."""
-    if request.resdec_window:
-        ours = _longest_hit(request.num_prompt_tokens, request.resdec_window)
-        replay_boundaries = (*replay_boundaries, ours)
-    original(manager, request, *args, replay_boundaries=replay_boundaries, **kwargs)
-
-
-_REQUEST, _SCHEDULER = "vllm.v1.request", "vllm.v1.core.sched.scheduler"
-HOOKS = (
-    Hook(_REQUEST, "Request.get_prefix_cache_hit_limit", ("self",), _admit),
-    Hook(_REQUEST, "Request.get_max_cache_hit_length", ("self", "bound"), _limit_cache_hit),
-    Hook(
-        _SCHEDULER, "Scheduler._get_local_prefix_cache_hit", ("self", "request"), _look_up_evidence
-    ),
-    Hook(
-        _SCHEDULER, "Scheduler._update_after_schedule", ("self", "scheduler_output"), _send_orders
-    ),
-    Hook(_SCHEDULER, "Scheduler.reset_prefix_cache", ("self",), _reset_evidence),
-    Hook(_SCHEDULER, "Scheduler._handle_invalid_blocks", ("self",), _reset_evidence),
-    Hook(
-        "vllm.v1.core.single_type_kv_cache_manager",
-        "SlidingWindowManager.cache_blocks",
-        ("self", "request", "num_tokens", "retention_interval", "replay_boundaries"),
-        _retain_blocks,
-    ),
-)

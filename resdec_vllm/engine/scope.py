@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from resdec_vllm.core import scope
-from resdec_vllm.core.params import AnyParams
+from resdec_vllm.methods import Method
+from resdec_vllm.runtime import prompts
 
 # In `extra_args`, which is all that an HTTP handler passes on.
 SCOPE = "decoding_scope"
@@ -21,11 +21,11 @@ def is_constrained(sampling_params: Any) -> bool:
     return constraint is not None and not constraint.all_constraints_none()
 
 
-def applies(params: AnyParams, request: Any, tokenizer: Any | None) -> bool:
+def applies(method: Method, request: Any, tokenizer: Any | None) -> bool:
     """`request` is an `EngineCoreRequest`."""
     sampling, prompt = request.sampling_params, request.prompt_token_ids
     if sampling.extra_args.get(SCOPE) == _TOOLS:
         return False
     if tokenizer is None or prompt is None:
         return True
-    return scope.applies(params, prompt, tokenizer, is_constrained(sampling))
+    return prompts.applies(method, prompt, tokenizer, is_constrained(sampling))

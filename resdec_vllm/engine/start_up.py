@@ -8,87 +8,64 @@ from torch import Tensor
 from vllm.distributed import get_tp_group
 from vllm.tokenizers.registry import cached_tokenizer_from_config
 
-from resdec_vllm.core.decoder import Decoder
-from resdec_vllm.core.fusion.start_up import UNFUSED, fuse
-from resdec_vllm.core.grounding.evidence import Evidence
-from resdec_vllm.core.grounding.grounder import Grounder
-from resdec_vllm.core.history.hidden import HiddenHistory
-from resdec_vllm.core.history.logits import LogitHistory
-from resdec_vllm.core.history.ring import Capacity, History
-from resdec_vllm.core.params import MAX_CANDIDATES
-from resdec_vllm.core.slots import SlotTable
-from resdec_vllm.core.vocabulary import Vocabulary, read_vocabulary
-from resdec_vllm.engine.evidence_cache import cached_rows
+from resdec_vllm.engine.image_cache import cached_images
 from resdec_vllm.engine.log import logger, speaks_for_engine
 from resdec_vllm.engine.model_head import find_head
-from resdec_vllm.engine.refusals import why_not_grounded
-from resdec_vllm.settings import FUSION, current_settings
+from resdec_vllm.engine.refusals import why_not_with_model
+from resdec_vllm.kernels.start_up import UNFUSED, fuse
+from resdec_vllm.methods import METHODS
+from resdec_vllm.runtime.decoder import Decoder
+from resdec_vllm.runtime.slots import SlotTable
+from resdec_vllm.runtime.state import Worker
+from resdec_vllm.runtime.vocabulary import read_vocabulary
+from resdec_vllm.serving.settings import current_settings
 
 if TYPE_CHECKING:
     from vllm.config import VllmConfig
 
 
 def start_decoder(
-    config: "VllmConfig", table: SlotTable, model: Any, like: Tensor, vocab: int
+    config: "VllmConfig", slots: int, model: Any, dummy_states: Tensor
 ) -> tuple[Decoder, Tensor]:
-    """The decoder, and ballast to hold while vLLM measures what is left for its KV cache."""
-    settings = current_settings()
-    capacity = Capacity(len(table), settings.max_window, config.num_spec_tokens_for_verification)
-    history: History
-    if settings.history == "logits":
-        history = LogitHistory(capacity, model.compute_logits, like, settings.width)
-    else:
-        history = HiddenHistory(capacity, find_head(model, like, vocab), like)
-    shows_logits = config.model_config.logprobs_mode == "processed_logits"
-    grounder = _grounder(config, table, model, like)
-    decoder = Decoder(table, history, shows_logits, grounder, _vocabulary(config, model, like))
-
-    step = UNFUSED if settings.fusion == "off" else _fused(decoder, model, like)
-    ballast = torch.zeros(decoder.working_bytes(vocab), dtype=torch.uint8, device=like.device)
+    """The decoder, and as much memory as its largest step takes."""
+    dummy_states = dummy_states[:1].clone()  # The profiling run's own are large.
+    device, vocab = dummy_states.device, model.compute_logits(dummy_states.clone()).shape[1]
+    # Without a tokenizer vLLM takes no output constraint.
+    tokenizer = cached_tokenizer_from_config(config.model_config)
+    worker = Worker(
+        SlotTable(slots, device),
+        model.compute_logits,
+        dummy_states,
+        partial(find_head, model, dummy_states, vocab),
+        current_settings(),
+        None if tokenizer is None else read_vocabulary(tokenizer, vocab).to(device),
+        rows_per_request=1 + config.num_spec_tokens_for_verification,
+        cached_images=cached_images(config),
+        shows_logits=config.model_config.logprobs_mode == "processed_logits",
+    )
+    sees = config.model_config.supports_multimodal_inputs
+    states = {
+        name: method.new_state(worker)
+        for name, method in METHODS.items()
+        if (sees or not method.reads_image) and not why_not_with_model(method, config)
+    }
+    decoder = Decoder(worker, states)
+    step = UNFUSED if current_settings().fusion == "off" else _fused(decoder)
+    workspace = torch.zeros(decoder.working_bytes(vocab), dtype=torch.uint8, device=device)
     if speaks_for_engine():
-        logger.info(
-            "ResDec is active: window up to %d, candidates up to %d, %s, "
-            "%.1f MB of history for %d requests and %.1f MB of workspace on %s, %s.",
-            history.window,
-            MAX_CANDIDATES,
-            history.description,
-            history.reserved_bytes / 1e6,
-            len(table),
-            ballast.nbytes / 1e6,
-            history.device,
-            step,
-        )
-        if grounder:
-            logger.info(
-                "Grounded decoding is active: %.1f MB of evidence for %d requests and %d prompts "
-                "in its cache.",
-                grounder.reserved_bytes / 1e6,
-                len(table),
-                cached_rows(config),
-            )
-    return decoder, ballast
+        for name, state in states.items():
+            said = METHODS[name].title, state.description, state.reserved_bytes / 1e6, slots
+            logger.info("%s is active: %s, %.1f MB for %d requests.", *said)
+        ending = f"{step} on {device}, with {workspace.nbytes / 1e6:.1f} MB of workspace"
+        logger.info("The decoding methods run their %s.", ending)
+    return decoder, workspace
 
 
-def _grounder(config: "VllmConfig", table: SlotTable, model: Any, like: Tensor) -> Grounder | None:
-    if not config.model_config.supports_multimodal_inputs or why_not_grounded(config):
-        return None
-    evidence = Evidence(table, cached_rows(config), model.compute_logits, like)
-    evidence.rehearse(like)
-    return Grounder(table, evidence)
-
-
-def _vocabulary(config: "VllmConfig", model: Any, like: Tensor) -> Vocabulary | None:
-    """Without a tokenizer vLLM takes no output constraint, and grounded requests are refused."""
-    if (tokenizer := cached_tokenizer_from_config(config.model_config)) is None:
-        return None
-    return read_vocabulary(tokenizer, model.compute_logits(like[:1].clone()).shape[1])
-
-
-def _fused(decoder: Decoder, model: Any, like: Tensor) -> str:
+def _fused(decoder: Decoder) -> str:
     if speaks_for_engine():
-        logger.info("Compiling and checking ResDec's step. %s=off skips this.", FUSION)
-    warn = partial(logger.warning, "ResDec stays exact, but is slower than it could be. %s")
-    return fuse(decoder, model.compute_logits, like, warn, _on_all_ranks)
+        logger.info("Compiling and checking the decoding step. RESDEC_FUSION=off skips this.")
+    warn = partial(logger.warning, "Decoding stays exact, but is slower than it could be. %s")
+    return fuse(decoder, warn, _on_all_ranks)
 
 
 def _on_all_ranks(holds: bool) -> bool:

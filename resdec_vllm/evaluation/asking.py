@@ -11,8 +11,8 @@ from resdec_vllm.evaluation.backends.base import Backend, Job
 from resdec_vllm.evaluation.errors import EvaluationError, quoted
 from resdec_vllm.evaluation.images import ImageError, Picture
 from resdec_vllm.evaluation.items import Answer, Item
-from resdec_vllm.evaluation.methods import Method
 from resdec_vllm.evaluation.run import Run
+from resdec_vllm.evaluation.variants import Variant
 
 # Without a terminal there is no bar, and a log gets this many lines.
 _LOG_LINES = 20
@@ -51,14 +51,14 @@ def require_the_same_images(run: Run) -> None:
 
 
 def ask(
-    run: Run, backend: Backend, items: Sequence[Item], methods: Sequence[Method], stage: str
+    run: Run, backend: Backend, items: Sequence[Item], variants: Sequence[Variant], stage: str
 ) -> None:
-    answers = {method: run.answers(method) for method in methods}
-    lacking = {item.id: [m for m in methods if item.id not in answers[m]] for item in items}
-    total, left = len(items) * len(methods), sum(map(len, lacking.values()))
+    answers = {variant: run.answers(variant) for variant in variants}
+    lacking = {item.id: [m for m in variants if item.id not in answers[m]] for item in items}
+    total, left = len(items) * len(variants), sum(map(len, lacking.values()))
     if not left:
         return
-    backend.prepare(methods)
+    backend.prepare(variants)
     first_images: set[str] = set()
     failed_images: set[str] = set()
     console = Console(stderr=True)
@@ -66,9 +66,9 @@ def ask(
     with Progress(*columns, console=console, disable=not console.is_terminal) as progress:
         bar = progress.add_task(stage, total=total, completed=total - left)
 
-        def deliver(job: Job, method: Method, result: Answer | str) -> None:
+        def deliver(job: Job, variant: Variant, result: Answer | str) -> None:
             nonlocal left
-            run.add(job.item, method, result, job.picture.digest if job.picture else None)
+            run.add(job.item, variant, result, job.picture.digest if job.picture else None)
             if job.item.cluster in first_images and not run.has_answers:
                 failed_images.add(job.item.cluster)
                 if len(failed_images) >= _HOPELESS:
@@ -88,8 +88,8 @@ def ask(
                 try:
                     job = job._replace(picture=picture_of(item.image)) if item.image else job
                 except ImageError as error:
-                    for method in job.methods:
-                        deliver(job, method, str(error))
+                    for variant in job.variants:
+                        deliver(job, variant, str(error))
                 else:
                     if job.picture and len(first_images) < _HOPELESS:
                         first_images.add(item.cluster)

@@ -1,4 +1,4 @@
-"""A run's methods side by side. `Summary` is what summary.json holds."""
+"""A run's variants side by side. `Summary` is what summary.json holds."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,7 +8,6 @@ from resdec_vllm.evaluation.benchmarks.base import Benchmark
 from resdec_vllm.evaluation.errors import EvaluationError
 from resdec_vllm.evaluation.grading import Readings, by_part, scorable, unclear_note
 from resdec_vllm.evaluation.items import Item, by_cluster
-from resdec_vllm.evaluation.methods import STANDARD, Method, Model, Sampler
 from resdec_vllm.evaluation.run import Run
 from resdec_vllm.evaluation.statistics import (
     Bootstrap,
@@ -17,6 +16,7 @@ from resdec_vllm.evaluation.statistics import (
     Verdict,
     clusters_needed,
 )
+from resdec_vllm.evaluation.variants import STANDARD, Model, Sampler, Variant
 
 
 @dataclass(frozen=True)
@@ -70,22 +70,22 @@ class Summary:
 class Outcome:
     summary: Summary
     benchmark: Benchmark
-    readings: dict[str, Readings]  # by the method's label
+    readings: dict[str, Readings]  # by the variant's label
 
 
 def compare(
-    run: Run, benchmark: Benchmark, items: Sequence[Item], methods: Sequence[Method]
+    run: Run, benchmark: Benchmark, items: Sequence[Item], variants: Sequence[Variant]
 ) -> Outcome:
-    scored, unanswered = answered(run, benchmark, items, methods)
-    readings = {m.label: Readings.of(benchmark, scored, run.answers(m)) for m in methods}
+    scored, unanswered = answered(run, benchmark, items, variants)
+    readings = {m.label: Readings.of(benchmark, scored, run.answers(m)) for m in variants}
     summary = Summary(
         benchmark.name,
         run.settings.model,
         run.settings.sampler,
         benchmark.primary,
-        _table(benchmark, scored, methods, readings),
+        _table(benchmark, scored, variants, readings),
         {
-            name: _table(benchmark, part, methods, readings)
+            name: _table(benchmark, part, variants, readings)
             for name, part in by_part(scored).items()
         },
         len(items) - len(scored),
@@ -96,14 +96,14 @@ def compare(
 
 
 def answered(
-    run: Run, benchmark: Benchmark, items: Sequence[Item], methods: Sequence[Method]
+    run: Run, benchmark: Benchmark, items: Sequence[Item], variants: Sequence[Variant]
 ) -> tuple[list[Item], list[Unanswered]]:
     """The items that can be scored, of which there must be some, and the answers that lack."""
-    answers = [run.answers(method) for method in methods]
+    answers = [run.answers(variant) for variant in variants]
     unanswered = [
-        Unanswered(item.id, method.label, run.failure(item, method))
+        Unanswered(item.id, variant.label, run.failure(item, variant))
         for item in items
-        for method, theirs in zip(methods, answers, strict=True)
+        for variant, theirs in zip(variants, answers, strict=True)
         if item.id not in theirs
     ]
     if scored := scorable(benchmark, items, answers):
@@ -125,13 +125,13 @@ def reasons(unanswered: Sequence[Unanswered]) -> list[str]:
 def _table(
     benchmark: Benchmark,
     items: Sequence[Item],
-    methods: Sequence[Method],
+    variants: Sequence[Variant],
     readings: dict[str, Readings],
 ) -> Table:
-    metrics, labels = benchmark.metrics(items), [method.label for method in methods]
+    metrics, labels = benchmark.metrics(items), [variant.label for variant in variants]
     each, images = [readings[label] for label in labels], len(by_cluster(items))
     # The sensible tallies, then the official ones.
-    offsets = 0, len(methods)
+    offsets = 0, len(variants)
     bootstrap = Bootstrap([r.tally(items, official) for official in (False, True) for r in each])
 
     def scores(at: int) -> Scores:
@@ -160,8 +160,8 @@ def _table(
         {label: scores(at) for at, label in enumerate(labels)},
         [
             comparison(at, base)
-            for at, method in sorted(enumerate(methods), key=lambda each: not each[1].params)
-            for base, baseline in enumerate(methods)
-            if at != base and (baseline == STANDARD or (method.params and not baseline.params))
+            for at, variant in sorted(enumerate(variants), key=lambda each: not each[1].method)
+            for base, baseline in enumerate(variants)
+            if at != base and (baseline == STANDARD or (variant.method and not baseline.method))
         ],
     )

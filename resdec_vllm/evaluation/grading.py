@@ -14,7 +14,7 @@ from resdec_vllm.evaluation.statistics import Tally
 
 @dataclass(frozen=True)
 class Readings:
-    """One method's answers, by item id."""
+    """One variant's answers, by item id."""
 
     benchmark: Benchmark
     official: dict[str, Graded]
@@ -62,7 +62,7 @@ def unclear_note(readings: Iterable[Readings]) -> list[str]:
 def scorable(
     benchmark: Benchmark, items: Sequence[Item], answers: Sequence[Mapping[str, Answer]]
 ) -> list[Item]:
-    """The items that every method has answered."""
+    """The items that every variant has answered."""
     gaps = [item for item in items if any(item.id not in each for each in answers)]
     if benchmark.needs_whole_clusters:
         broken = {item.cluster for item in gaps}

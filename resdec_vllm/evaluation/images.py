@@ -4,7 +4,7 @@ import base64
 import hashlib
 import io
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from PIL import Image, UnidentifiedImageError
@@ -51,31 +51,34 @@ class Picture:
         return self
 
     def decode(self) -> Image.Image:
-        return self._decoded()[0]
+        return _decoded(self.data)[0]
 
     @cached_property
     def url(self) -> str:
         """The file itself, unless vLLM would decode it to something else."""
-        image, repaired = self._decoded()
+        image, repaired = _decoded(self.data)
         if repaired:
             image.save(png := io.BytesIO(), "PNG", compress_level=1)
             return data_url("image/png", png.getvalue())
         kind = Image.open(io.BytesIO(self.data)).get_format_mimetype()
         return data_url(kind or "image/jpeg", self.data)
 
-    def _decoded(self) -> tuple[Image.Image, bool]:
-        try:
-            return pixels.normalised(Image.open(io.BytesIO(self.data)))
-        except UnidentifiedImageError:
-            raise ImageError("unreadable image: not a known image format") from None
-        except Exception as error:  # each of Pillow's decoders fails in its own way
-            raise ImageError(f"unreadable image: {error}") from None
-
     def thumbnail_url(self, side: int = 480) -> str:
-        image, jpeg = self.decode(), io.BytesIO()
+        image, jpeg = self.decode().copy(), io.BytesIO()
         image.thumbnail((side, side))
         image.save(jpeg, "JPEG", quality=80)
         return data_url("image/jpeg", jpeg.getvalue())
+
+
+@lru_cache(maxsize=1)
+def _decoded(data: bytes) -> tuple[Image.Image, bool]:
+    """An image's questions follow one another."""
+    try:
+        return pixels.normalised(Image.open(io.BytesIO(data)))
+    except UnidentifiedImageError:
+        raise ImageError("unreadable image: not a known image format") from None
+    except Exception as error:  # each of Pillow's decoders fails in its own way
+        raise ImageError(f"unreadable image: {error}") from None
 
 
 def data_url(kind: str, data: bytes) -> str:

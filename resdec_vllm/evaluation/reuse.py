@@ -15,8 +15,8 @@ from resdec_vllm.evaluation.backends.base import Backend, Identity, Job
 from resdec_vllm.evaluation.errors import EvaluationError, quoted
 from resdec_vllm.evaluation.images import ImageError, Picture
 from resdec_vllm.evaluation.items import Answer, Item, seed_of
-from resdec_vllm.evaluation.methods import Method
 from resdec_vllm.evaluation.run import Run
+from resdec_vllm.evaluation.variants import Variant
 
 _IDENTIFYING_QUESTIONS = 6
 # How far the likeliest tokens' log-probabilities may move, on average, by rounding in 16 bits.
@@ -29,10 +29,10 @@ _AS_THE_ONLY_EVIDENCE = 200, 0.02
 _OPENING_TOKENS = 8
 
 
-def confirm_the_model(run: Run, backend: Backend, methods: Sequence[Method]) -> str:
+def confirm_the_model(run: Run, backend: Backend, variants: Sequence[Variant]) -> str:
     """Raises unless the model is the run's. Returns what to tell the user."""
     try:
-        backend.prepare(methods)
+        backend.prepare(variants)
     except EvaluationError as error:
         if run.has_answers:
             _refuse(run, str(error).rstrip("."))
@@ -85,8 +85,8 @@ def _ask_again(run: Run, backend: Backend, wanted: int) -> tuple[int, int]:
     """How many of some stored answers open as before, and how many could be compared."""
     agreements: list[bool] = []
 
-    def compare(job: Job, method: Method, result: Answer | str) -> None:
-        stored = run.answers(method)[job.item.id].text
+    def compare(job: Job, variant: Variant, result: Answer | str) -> None:
+        stored = run.answers(variant)[job.item.id].text
         # A reasoning model that is cut off has said nothing yet.
         if isinstance(result, Answer) and (result.text or not result.cut_off or not stored):
             is_opening = result.cut_off and stored.startswith(result.text)
@@ -102,23 +102,23 @@ def _ask_again(run: Run, backend: Backend, wanted: int) -> tuple[int, int]:
     return sum(agreements), len(agreements)
 
 
-def _most_telling(run: Run) -> list[tuple[Item, list[Method]]]:
+def _most_telling(run: Run) -> list[tuple[Item, list[Variant]]]:
     """Each distinct answer in turn, since any model may agree with a run's usual "Yes"."""
     by_text = defaultdict(list)
-    for method in run.settings.all_methods():
-        name = method.name
-        for key, answer in run.answers(method).items():
-            by_text[answer.text].append((seed_of(key, name), key, method))
+    for variant in run.settings.all_variants():
+        name = variant.name
+        for key, answer in run.answers(variant).items():
+            by_text[answer.text].append((seed_of(key, name), key, variant))
     items = {item.id: item for item in run.items}
     turns = zip_longest(*sorted(map(sorted, by_text.values())))
-    return [(items[key], [method]) for _, key, method in filter(None, chain.from_iterable(turns))]
+    return [(items[key], [variant]) for _, key, variant in filter(None, chain.from_iterable(turns))]
 
 
-def _jobs(run: Run, wanted: Sequence[tuple[Item, list[Method]]]) -> Iterator[Job]:
-    for item, methods in wanted:
+def _jobs(run: Run, wanted: Sequence[tuple[Item, list[Variant]]]) -> Iterator[Job]:
+    for item, variants in wanted:
         with suppress(ImageError):
             picture = Picture.read(item.image, run.images).checked() if item.image else None
-            yield Job(item, picture, methods)
+            yield Job(item, picture, variants)
 
 
 def _refuse(run: Run, reason: str) -> NoReturn:

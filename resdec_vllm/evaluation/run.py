@@ -1,14 +1,13 @@
 """A run's folder: its settings, its items, and every answer as it comes.
 
-docs/evaluation.md gives the format. Every later release must open it: a change to what is stored
-needs a new FORMAT, a migration, and a folder of the old format in the tests.
+docs/evaluation.md gives the format.
 """
 
 import json
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,12 +17,10 @@ from pydantic import TypeAdapter
 from resdec_vllm.evaluation.backends.base import Identity
 from resdec_vllm.evaluation.benchmarks.catalogue import BENCHMARKS
 from resdec_vllm.evaluation.errors import EvaluationError, quoted
+from resdec_vllm.evaluation.formats import FORMAT, migrated, outdated
 from resdec_vllm.evaluation.items import Answer, Item
-from resdec_vllm.evaluation.methods import Method, Model, Sampler, Search, grid, with_baselines
+from resdec_vllm.evaluation.variants import Model, Sampler, Search, Variant, grid, with_baselines
 
-FORMAT = 3
-# Earlier formats lack only what has a default: the model's identity, and in 1 the grounded method.
-_READABLE = (1, 2, FORMAT)
 _MANIFEST, _ITEMS, _ANSWERS, _LOCK = "run.json", "items.jsonl", "answers.jsonl", ".lock"
 Stored = TypeVar("Stored")
 
@@ -35,14 +32,14 @@ class Settings:
     benchmark: str
     model: Model
     sampler: Sampler
-    methods: tuple[Method, ...] = ()
+    variants: tuple[Variant, ...] = ()
     search: Search | None = None
     word_list: tuple[tuple[str, ...], ...] = ()
 
-    def all_methods(self) -> Sequence[Method]:
+    def all_variants(self) -> Sequence[Variant]:
         """Those that the run may have answers of."""
         if self.search is None:
-            return self.methods
+            return self.variants
         return with_baselines(grid(self.search, self.search.defaults), self.sampler)
 
 
@@ -77,8 +74,8 @@ class Run:
         for line in _read_lines(folder / _ANSWERS, _Line):
             self._note(line)
 
-    def answers(self, method: Method) -> dict[str, Answer]:
-        return self._answers.setdefault(method.name, {})
+    def answers(self, variant: Variant) -> dict[str, Answer]:
+        return self._answers.setdefault(variant.name, {})
 
     @property
     def has_answers(self) -> bool:
@@ -88,20 +85,20 @@ class Run:
     def answer_count(self) -> int:
         return sum(map(len, self._answers.values()))
 
-    def asked(self, method: Method) -> set[str]:
+    def asked(self, variant: Variant) -> set[str]:
         """The ids of the items, whether or not an answer came."""
-        return self.answers(method).keys() | self._failures.get(method.name, {}).keys()
+        return self.answers(variant).keys() | self._failures.get(variant.name, {}).keys()
 
-    def failure(self, item: Item, method: Method) -> str:
+    def failure(self, item: Item, variant: Variant) -> str:
         """Why there is no answer."""
-        return self._failures.get(method.name, {}).get(item.id, "not asked yet")
+        return self._failures.get(variant.name, {}).get(item.id, "not asked yet")
 
-    def add(self, item: Item, method: Method, result: Answer | str, digest: str | None) -> None:
+    def add(self, item: Item, variant: Variant, result: Answer | str, digest: str | None) -> None:
         """Keep an answer, or the reason why there is none."""
         if isinstance(result, Answer):
-            line = _Line(item.id, method.name, result, digest)
+            line = _Line(item.id, variant.name, result, digest)
         else:
-            line = _Line(item.id, method.name, failure=result)
+            line = _Line(item.id, variant.name, failure=result)
         with (self.folder / _ANSWERS).open("a", encoding="ascii") as file:
             file.write(_line_of(line))
         self._note(line)
@@ -172,16 +169,20 @@ def _locked(folder: Path) -> Iterator[None]:
 
 def _require_todays_methods(run: Run) -> None:
     """Asking a few answers again would not show this, as many open alike under either rule."""
-    grounded = [method for method in run.settings.all_methods() if method.grounded]
-    if run.format < 3 and any(map(run.answers, grounded)):
+    used = {
+        each.method.name
+        for each in run.settings.all_variants()
+        if each.method and run.answers(each)
+    }
+    for name in sorted(used & outdated(run.format)):
         raise EvaluationError(
-            f"{run.folder} has answers by an earlier rule of `grounded`, which new ones cannot "
+            f"{run.folder} has answers by an earlier rule of `{name}`, which new ones cannot "
             "join. Choose another --out. `resdec report` still shows the stored run."
         )
 
 
 def _require_the_same(run: Run, settings: Settings, items: Sequence[Item]) -> None:
-    changes = list(_changes("", asdict(run.settings), asdict(settings)))
+    changes = list(_changes("", _plain(run.settings), _plain(settings)))
     # The order of a file's rows does not matter, nor how it spells a truth.
     canonical = BENCHMARKS[settings.benchmark].canonical
     if differing := set(map(canonical, run.items)) ^ set(map(canonical, items)):
@@ -208,7 +209,7 @@ def _write_outline(
 ) -> None:
     write_whole(folder / _ITEMS, "".join(map(_line_of, items)))
     manifest = _Manifest(FORMAT, settings, str(images.resolve()), identity)
-    write_whole(folder / _MANIFEST, json.dumps(asdict(manifest), indent=2) + "\n")
+    write_whole(folder / _MANIFEST, json.dumps(_plain(manifest), indent=2) + "\n")
 
 
 def _read_manifest(path: Path) -> _Manifest:
@@ -216,14 +217,18 @@ def _read_manifest(path: Path) -> _Manifest:
         raise EvaluationError(f"{path.parent} holds no run: there is no {path.name}.")
     try:
         stored = json.loads(path.read_bytes())
-        if stored["format"] not in _READABLE:
+        if stored["format"] not in range(1, FORMAT + 1):
             raise EvaluationError(
                 f"{path} has format {stored['format']}, and this release reads formats up to "
                 f"{FORMAT}. Upgrade resdec-vllm."
             )
-        return TypeAdapter(_Manifest).validate_python(stored)
+        return TypeAdapter(_Manifest).validate_python(migrated(stored))
     except (ValueError, LookupError, TypeError) as error:
         raise EvaluationError(f"{path} is damaged: {error}") from None
+
+
+def _plain(value: Settings | _Manifest) -> Any:
+    return TypeAdapter(type(value)).dump_python(value)
 
 
 def _line_of(value: Item | _Line) -> str:

@@ -1,4 +1,4 @@
-"""Metrics of several methods on the same items, with a paired bootstrap over their images."""
+"""Metrics of several variants on the same items, with a paired bootstrap over their images."""
 
 import math
 from collections import Counter
@@ -40,7 +40,7 @@ class Difference(Estimate):
 
 
 class Tally:
-    """One method's counts, a row for each cluster."""
+    """One variant's counts, a row for each cluster."""
 
     def __init__(self, clusters: Sequence[Counter[str]]) -> None:
         names = dict.fromkeys(name for counts in clusters for name in counts)
@@ -57,7 +57,7 @@ class Tally:
 
 
 class Bootstrap:
-    """Every method meets the same resamples of the clusters, and the same random halves."""
+    """Every variant meets the same resamples of the clusters, and the same random halves."""
 
     def __init__(self, tallies: Sequence[Tally]) -> None:
         self._tallies = tallies
@@ -75,29 +75,29 @@ class Bootstrap:
             for pieces in (resampled, halves)
         )
 
-    def estimate(self, metric: Metric, method: int) -> Estimate:
-        value = self._tallies[method].value(metric)
-        return Estimate(value, *_interval(self._resampled(metric, method)))
+    def estimate(self, metric: Metric, variant: int) -> Estimate:
+        value = self._tallies[variant].value(metric)
+        return Estimate(value, *_interval(self._resampled(metric, variant)))
 
-    def difference(self, metric: Metric, method: int, baseline: int) -> Difference:
-        ours, theirs = (self._tallies[each].value(metric) for each in (method, baseline))
+    def difference(self, metric: Metric, variant: int, baseline: int) -> Difference:
+        ours, theirs = (self._tallies[each].value(metric) for each in (variant, baseline))
         if ours is None or theirs is None:
             return Difference(None, None, None, NO_CLEAR_DIFFERENCE)
         gain, verdict = ours - theirs, NO_CLEAR_DIFFERENCE
-        low, high = _interval(self._resampled(metric, method) - self._resampled(metric, baseline))
+        low, high = _interval(self._resampled(metric, variant) - self._resampled(metric, baseline))
         clear = low is not None and high is not None and (low > _ROUNDING or high < -_ROUNDING)
-        if clear and self._chance(metric, method, baseline, gain) < 0.05:
+        if clear and self._chance(metric, variant, baseline, gain) < 0.05:
             if metric.better == NEITHER:
                 verdict = "higher" if gain > 0 else "lower"
             else:
                 verdict = "better" if gain * metric.better > 0 else "worse"
         return Difference(gain, low, high, verdict)
 
-    def _resampled(self, metric: Metric, method: int) -> Array:
-        return _compute(metric, partial(self._tallies[method].pick, self._totals[method]))
+    def _resampled(self, metric: Metric, variant: int) -> Array:
+        return _compute(metric, partial(self._tallies[variant].pick, self._totals[variant]))
 
-    def _chance(self, metric: Metric, method: int, baseline: int, gain: float) -> float:
-        """A permutation test: how often swapping the methods on random clusters gains as much.
+    def _chance(self, metric: Metric, variant: int, baseline: int, gain: float) -> float:
+        """A permutation test: how often swapping the variants on random clusters gains as much.
 
         A bootstrap alone is overconfident when a few images decide, as in a small MME subtask.
         """
@@ -107,7 +107,7 @@ class Bootstrap:
             rest, half = one.rows.sum(axis=0) - self._halves[kept], self._halves[swapped]
             return _compute(metric, lambda name: one.pick(rest, name) + other.pick(half, name))
 
-        gains = mixed(method, baseline) - mixed(baseline, method)
+        gains = mixed(variant, baseline) - mixed(baseline, variant)
         return 1 - float(np.mean(np.abs(gains) < abs(gain) - _ROUNDING))
 
 

@@ -10,11 +10,11 @@ from resdec_vllm.evaluation.comparison import Outcome, Unanswered, answered, com
 from resdec_vllm.evaluation.errors import EvaluationError
 from resdec_vllm.evaluation.grading import Readings
 from resdec_vllm.evaluation.items import Item, by_cluster, draw
-from resdec_vllm.evaluation.methods import STANDARD, Method, Search, grid, with_baselines
 from resdec_vllm.evaluation.run import Run
 from resdec_vllm.evaluation.statistics import LEAST_CLUSTERS, roughly
+from resdec_vllm.evaluation.variants import STANDARD, Search, Variant, grid, with_baselines
 
-Ask = Callable[[Sequence[Item], Sequence[Method], str], None]
+Ask = Callable[[Sequence[Item], Sequence[Variant], str], None]
 # The best setting on fewer images is luck, so its failure says nothing of the others.
 _LEAST_SEARCHED = 20
 
@@ -52,20 +52,20 @@ def tune(run: Run, benchmark: Benchmark, search: Search, ask: Ask | None) -> tup
     tried = [STANDARD, *_most_asked(run, items, grid(search, search.defaults))]
     if ask:
         # The search may have taken another path before, whose settings stay in the contest.
-        ask(items, [method for method in tried if method not in path], "Searching")
+        ask(items, [variant for variant in tried if variant not in path], "Searching")
     scored, unanswered = answered(run, benchmark, items, tried)
     trials = _ranked(run, benchmark, scored, tried)
-    contenders = [method for method in trials if method.params]
+    contenders = [variant for variant in trials if variant.method]
     winner = (contenders if ask else _most_asked(run, held_out, contenders))[0]
 
-    methods = with_baselines([winner], run.settings.sampler)
+    variants = with_baselines([winner], run.settings.sampler)
     if ask:
-        ask(held_out, methods, "Confirming")
-    outcome = compare(run, benchmark, held_out, methods)
-    advised, searched = _advised(outcome, winner, methods), len(by_cluster(scored))
+        ask(held_out, variants, "Confirming")
+    outcome = compare(run, benchmark, held_out, variants)
+    advised, searched = _advised(outcome, winner, variants), len(by_cluster(scored))
     tuning = Tuning(
         searched,
-        {method.label: value for method, value in trials.items()},
+        {variant.label: value for variant, value in trials.items()},
         winner.label,
         len(items) - len(scored),
         unanswered,
@@ -78,29 +78,29 @@ def tune(run: Run, benchmark: Benchmark, search: Search, ask: Ask | None) -> tup
 
 def _search(
     run: Run, benchmark: Benchmark, search: Search, items: Sequence[Item], ask: Ask
-) -> list[Method]:
+) -> list[Variant]:
     """Each stage starts from the best so far."""
     best = search.defaults
-    for name in chain(*search.stages):
-        best = replace(best, **{name: _nearest(getattr(search, name), getattr(best, name))})
+    for name in chain(*best.search_stages):
+        best = replace(best, **{name: _nearest(search.values[name], getattr(best, name))})
     tried = [STANDARD]
-    for names in search.stages:
+    for names in best.search_stages:
         tried = list(dict.fromkeys([*tried, *grid(search, best, names)]))
         ask(items, tried, f"Searching {' and '.join(names)}")
         scored, _ = answered(run, benchmark, items, tried)
-        best = next(m.params for m in _ranked(run, benchmark, scored, tried) if m.params)
+        best = next(m.method for m in _ranked(run, benchmark, scored, tried) if m.method)
     return tried
 
 
-def _most_asked(run: Run, items: Sequence[Item], methods: Sequence[Method]) -> list[Method]:
+def _most_asked(run: Run, items: Sequence[Item], variants: Sequence[Variant]) -> list[Variant]:
     ids = {item.id for item in items}
-    counts = {method: len(run.asked(method) & ids) for method in methods}
+    counts = {variant: len(run.asked(variant) & ids) for variant in variants}
     most = max(counts.values())
-    return [method for method in methods if counts[method] == most]
+    return [variant for variant in variants if counts[variant] == most]
 
 
 def _images_needed(
-    outcome: Outcome, winner: Method, advised: Method, searched: int, held_out: float
+    outcome: Outcome, winner: Variant, advised: Variant, searched: int, held_out: float
 ) -> int | None:
     if advised == winner:
         return None
@@ -111,25 +111,25 @@ def _images_needed(
     return roughly(max(to_confirm / held_out, _LEAST_SEARCHED / (1 - held_out)))
 
 
-def _advised(outcome: Outcome, winner: Method, methods: Sequence[Method]) -> Method:
-    """The simplest method that beats standard decoding, unless the winner beats that one too."""
+def _advised(outcome: Outcome, winner: Variant, variants: Sequence[Variant]) -> Variant:
+    """The simplest variant that beats standard decoding, unless the winner beats that one too."""
     comparisons = outcome.summary.overall.comparisons
     wins = {(each.method, each.baseline) for each in comparisons if each.verdict == "better"}
-    advised = next((m for m in methods if (m.label, STANDARD.label) in wins), STANDARD)
+    advised = next((m for m in variants if (m.label, STANDARD.label) in wins), STANDARD)
     return winner if (winner.label, advised.label) in wins else advised
 
 
 def _ranked(
-    run: Run, benchmark: Benchmark, items: Sequence[Item], methods: Sequence[Method]
-) -> dict[Method, float | None]:
-    """Of methods that tie, the one with more of the defaults leads, and then the first given."""
+    run: Run, benchmark: Benchmark, items: Sequence[Item], variants: Sequence[Variant]
+) -> dict[Variant, float | None]:
+    """Of variants that tie, the one with more of the defaults leads, and then the first given."""
     metric = benchmark.main_metric(items)
     values = {
-        method: Readings.of(benchmark, items, run.answers(method)).tally(items).value(metric)
-        for method in methods
+        variant: Readings.of(benchmark, items, run.answers(variant)).tally(items).value(metric)
+        for variant in variants
     }
     order = sorted(values, key=lambda m: (-metric.better * (values[m] or 0), m.label.count("=")))
-    return {method: values[method] for method in order}
+    return {variant: values[variant] for variant in order}
 
 
 def _nearest(values: Sequence[float], wanted: float) -> Any:

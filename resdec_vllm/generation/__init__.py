@@ -1,1 +1,1 @@
-"""Both methods inside `generate` of transformers. It needs no vLLM."""
+"""The methods inside `generate` of transformers. It needs no vLLM."""

@@ -8,13 +8,11 @@ from typing import Any
 
 from transformers import AutoTokenizer, LogitsProcessorList, PrefixConstrainedLogitsProcessor
 
-from resdec_vllm.core.params import Params
-from resdec_vllm.decoding import Decoding, parse_field
-from resdec_vllm.generation.grounded import GroundedGuide
-from resdec_vllm.generation.guide import Guide
-from resdec_vllm.generation.hooks import language_model_of, require_left_padding
-from resdec_vllm.generation.scope import Scope
-from resdec_vllm.generation.sight import Sight, has_one_picture, image_mask
+from resdec_vllm.generation.images import ImageStates, has_one_picture, image_mask
+from resdec_vllm.generation.models import language_model_of
+from resdec_vllm.runtime.generate_call import Call, require_left_padding
+from resdec_vllm.runtime.scope import Scope
+from resdec_vllm.serving.decoding import Decoding, parse_field
 
 # Each of these reorders rows or runs extra passes, unless it has one of the values given here.
 _REFUSED: dict[str, tuple[object, ...]] = {
@@ -40,8 +38,8 @@ def generate(model: Any, decoding: Decoding | None = "resdec", **kwargs: Any) ->
     Pad batches on the left. A bad value, or a search that it cannot follow, is a `ValueError`.
     It uses `tokenizer` if you pass one, and otherwise loads the model's.
     """
-    params = parse_field(decoding)
-    if params is None:
+    method = parse_field(decoding)
+    if method is None:
         return model.generate(**kwargs)
     _refuse_other_searches(model, kwargs)
 
@@ -57,21 +55,21 @@ def generate(model: Any, decoding: Decoding | None = "resdec", **kwargs: Any) ->
     mask, processors = kwargs.get("attention_mask"), [*(kwargs.pop("logits_processor", None) or ())]
     tokenizer = kwargs.get("tokenizer") or _tokenizer_of(model.name_or_path)
     may_mask = bool(kwargs.get("prefix_allowed_tokens_fn")) or any(map(_may_be_grammar, processors))
-    with ExitStack() as stack:
-        if isinstance(params, Params):
-            scope = Scope(params, tokenizer, may_mask=may_mask)
-            processors.append(Guide(params, scope, mask, cached))
-            stack.enter_context(processors[-1].watching(model))
-        elif (images := image_mask(model, kwargs, cached)) is not None:
-            sight = Sight(model, images, cached)
+    with ExitStack() as hooks:
+        images = image_mask(model, kwargs, cached) if method.reads_image else None
+        states = eligible = None
+        if images is not None:
+            states = ImageStates(model, images, cached)
             if mask is not None:
                 require_left_padding(mask)
             if tokenizer is None:
-                raise ValueError('"grounded" cannot load the model\'s tokenizer: pass `tokenizer`.')
+                raise ValueError("The model's tokenizer cannot be loaded: pass `tokenizer`.")
             eligible = has_one_picture(model, kwargs, images, tokenizer)
-            scope = Scope(params, tokenizer, eligible, may_mask)
-            processors.append(GroundedGuide(params, scope, sight))
-            stack.enter_context(sight.watching())
+            hooks.enter_context(states.watching())
+        if states or not method.reads_image:
+            scope = Scope(method, tokenizer, eligible, may_mask)
+            call = Call(language_model_of(model), hooks, scope, mask, cached, states)
+            processors.append(scope.around(method.logits_processor(call)))
         return model.generate(logits_processor=LogitsProcessorList(processors), **kwargs)
 
 

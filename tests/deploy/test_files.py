@@ -7,7 +7,7 @@ import tomllib
 import yaml
 from prometheus_client import REGISTRY
 
-from resdec_vllm.metrics import metrics
+from resdec_vllm.serving.metrics import metrics
 from tests.support.programs import DEPLOY, needs
 from tests.support.server import ROOT, output_of
 

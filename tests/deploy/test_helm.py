@@ -1,10 +1,11 @@
 import pytest
 import yaml
 
-from resdec_vllm.core.params import Params
-from resdec_vllm.settings import Settings, read_settings
+from resdec_vllm.methods.resdec import ResDec
+from resdec_vllm.serving.settings import Settings
 from tests.support.programs import DEPLOY, needs
 from tests.support.server import output_of, run_in
+from tests.support.settings import changed_settings
 
 EVERYTHING = """
 image: {repository: mine, tag: "7", pullSecrets: [pull]}
@@ -39,7 +40,7 @@ def rendered(folder, values=""):
 
 
 def settings_of(variables):
-    return read_settings({each["name"]: each.get("value", "") for each in variables})
+    return changed_settings({each["name"]: each.get("value", "") for each in variables})
 
 
 @needs("helm")
@@ -49,10 +50,10 @@ def test_safe_by_default(tmp_path):
     assert found["Service"]["spec"]["type"] == "ClusterIP"
     assert pod["securityContext"]["runAsNonRoot"]
     assert server["securityContext"]["allowPrivilegeEscalation"] is False
-    assert settings_of(server["env"]) == Settings(guard="on")
+    assert settings_of(server["env"]) == {"guard": "on"}
     assert server["env"][0]["valueFrom"]["secretKeyRef"] == {"name": "resdec-api-key", "key": "key"}
     for probe in "startupProbe", "readinessProbe":
-        assert server[probe]["httpGet"]["path"] in Settings.open_routes
+        assert server[probe]["httpGet"]["path"] in Settings.model_fields["open_routes"].default
     assert server["resources"]["limits"] == {"nvidia.com/gpu": 1}
 
 
@@ -62,7 +63,13 @@ def test_every_value_arrives(tmp_path):
     flags = "--tensor-parallel-size=4 --shutdown-timeout=30 --allowed-media-domains a.example "
     flags += "b.example --max-model-len 1000000 --gpu-memory-utilization 0.8"
     assert (server["image"], server["args"]) == ("mine:7", ["org/model: #1", *flags.split()])
-    expected = Settings(Params(alpha=0.25), "logits", 64, 8, "off", "on", ("/health", "/metrics"))
+    expected = {"default_decoding": ResDec(alpha=0.25), "history": "logits", "history_width": 64}
+    expected |= {
+        "max_window": 8,
+        "fusion": "off",
+        "guard": "on",
+        "open_routes": ("/health", "/metrics"),
+    }
     assert settings_of(server["env"]) == expected
     assert server["env"][-1] == {"name": "HF_TOKEN", "value": "token"}
     assert server["resources"]["limits"] == {"memory": "64Gi", "nvidia.com/gpu": 4}
@@ -100,4 +107,4 @@ def test_the_production_stack_overlay_opens_only_what_its_router_reads():
     values = yaml.safe_load((DEPLOY / "production-stack.yaml").read_text())
     [model] = values["servingEngineSpec"]["modelSpec"]
     settings = settings_of([{"name": "RESDEC_GUARD", "value": "on"}, *model["env"]])
-    assert settings == Settings(guard="on", open_routes=("/health", "/metrics"))
+    assert settings == {"guard": "on", "open_routes": ("/health", "/metrics")}

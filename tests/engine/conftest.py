@@ -2,10 +2,11 @@
 
 import pytest
 
-from tests.support import checkpoints, vision
-from tests.support.server import GUARDED
+from tests.support import checkpoints, toy_method, vision
+from tests.support.server import GUARDED, ROOT
 from tests.support.tiny import CRAMPED, SPECULATION, serving
 
+WIDTH = 24
 NO_REPEATS = "vllm.model_executor.models.ming_v3_asr_logits_processor:NoRepeatNGramLogitsProcessor"
 
 
@@ -43,4 +44,14 @@ def seeing(tmp_path_factory):
 def speculating(tmp_path_factory):
     flags = (*CRAMPED, *SPECULATION, "--logprobs-mode", "processed_logprobs")
     with serving(checkpoints.phi, tmp_path_factory.mktemp("speculating"), *flags) as server:
+        yield server
+
+
+@pytest.fixture(scope="package")
+def compact(tmp_path_factory):
+    """`--history logits`, and a third method. Its tests are in the group "compact"."""
+    flags = "--history", "logits", "--history-width", WIDTH, *CRAMPED, *SPECULATION
+    folder = tmp_path_factory.mktemp("compact")
+    paths = f"{ROOT}:{toy_method.as_a_plugin(folder)}"
+    with serving(checkpoints.phi, folder, *flags, program="resdec", PYTHONPATH=paths) as server:
         yield server

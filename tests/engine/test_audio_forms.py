@@ -1,4 +1,4 @@
-"""vLLM's real form type through our handler hook. No audio model is run."""
+"""vLLM's real form type through our patch of the handlers. No audio model is run."""
 
 import io
 import json
@@ -8,22 +8,22 @@ from fastapi import UploadFile
 from vllm.entrypoints.speech_to_text.transcription.protocol import TranscriptionRequest
 from vllm.exceptions import VLLMValidationError
 
-from resdec_vllm.core.params import Params
-from resdec_vllm.decoding import parse_flat
-from resdec_vllm.engine.frontend import _check_model
+from resdec_vllm.engine.frontend import check_model
+from resdec_vllm.methods.resdec import ResDec
+from resdec_vllm.serving.decoding import parse_flat
 
 
 @pytest.mark.parametrize(
     ("fields", "expected"),
     [
         ({}, None),
-        ({"decoding": "resdec"}, Params()),
-        ({"vllm_xargs": json.dumps({"decoding": "resdec", "resdec_window": 3})}, Params(window=3)),
+        ({"decoding": "resdec"}, ResDec()),
+        ({"vllm_xargs": json.dumps({"decoding": "resdec", "resdec_window": 3})}, ResDec(window=3)),
     ],
 )
 def test_the_choice_reaches_the_sampling_parameters(fields, expected):
     request = TranscriptionRequest(file=UploadFile(io.BytesIO()), **fields)
-    _check_model(lambda *_: None, None, request)
+    check_model(lambda *_: None, None, request)
     assert parse_flat(request.to_sampling_params(8).extra_args) == expected
 
 
@@ -33,4 +33,4 @@ def test_the_choice_reaches_the_sampling_parameters(fields, expected):
 def test_a_near_miss_is_refused(fields):
     request = TranscriptionRequest(file=UploadFile(io.BytesIO()), **fields)
     with pytest.raises(VLLMValidationError, match="would be ignored"):
-        _check_model(lambda *_: None, None, request)
+        check_model(lambda *_: None, None, request)

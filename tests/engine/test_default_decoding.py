@@ -1,15 +1,24 @@
-"""`--default-decoding`, for clients that cannot add a field."""
+"""`--default-decoding`, for clients that cannot add a field. Its server is unfused."""
 
 import json
 
 import httpx
 import pytest
 
-from tests.support import checkpoints
+from tests.support import checkpoints, reference
 from tests.support.oracle import greedy_tokens
 from tests.support.routes import ROUTES, TOKEN_ROUTE, expected, request_for, text_from
 from tests.support.server import API_KEY
-from tests.support.tiny import CHAT, STRONG, UNFUSED, serving, tokens_of
+from tests.support.tiny import (
+    CHAT,
+    COMPLETIONS,
+    STRONG,
+    UNFUSED,
+    completion,
+    random_prompt,
+    serving,
+    tokens_of,
+)
 
 pytestmark = pytest.mark.xdist_group("default")
 
@@ -17,7 +26,7 @@ pytestmark = pytest.mark.xdist_group("default")
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     flags = "--default-decoding", json.dumps(STRONG), "--enable-scale-out"
-    flags += (f"--api_key={API_KEY}",)
+    flags += f"--api_key={API_KEY}", "--logprobs-mode", "processed_logits"
     folder = tmp_path_factory.mktemp("default")
     with serving(checkpoints.gemma, folder, *flags, program="resdec", **UNFUSED) as started:
         yield started
@@ -57,3 +66,14 @@ def test_beam_search_must_opt_out(server):
 def test_a_key_alone_turned_the_guard_on(server):
     body = request_for("/invocations")
     assert httpx.post(server.url + "/invocations", json=body).status_code == 401
+
+
+def test_processed_logits_show_the_shift_of_a_lone_token(server):
+    assert "unfused step" in server.log
+    assert "Compiling and checking" not in server.log
+    prompt = random_prompt(12, seed=0)
+    [choice] = server.ask(COMPLETIONS, completion(prompt, {"beta": 1}, 1, logprobs=1))["choices"]
+    raw = server.logits(prompt, [None])
+    [shown] = choice["logprobs"]["token_logprobs"]
+    assert shown == pytest.approx(float(reference.guide(raw, beta=1).max()), abs=1e-3)
+    assert shown != pytest.approx(float(raw[-1].max()), abs=0.1)

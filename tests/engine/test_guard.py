@@ -7,14 +7,15 @@ from argparse import Namespace
 import httpx
 import pytest
 
-from resdec_vllm.engine import guard, launch
-from resdec_vllm.settings import GUARD, SettingsError, current_settings
+from resdec_vllm.engine import guard, launch, patches
+from resdec_vllm.serving.settings import SettingsError, current_settings
 from tests.support.images import asking_about, image_host
 from tests.support.routes import request_for
 from tests.support.server import BIN, CLIENT, run_in
 from tests.support.tiny import CHAT
 
 pytestmark = pytest.mark.xdist_group("grounded")
+GUARD = "RESDEC_GUARD"
 
 
 def test_only_the_health_check_needs_no_key(seeing):
@@ -60,13 +61,16 @@ def test_resdec_serve_with_no_key_stays_on_loopback(tmp_path):
 def is_guarded(monkeypatch):
     """What `resdec serve` makes of parsed flags. It starts nothing and patches nothing."""
     installed = []
-    monkeypatch.setattr(guard, "install", lambda: installed.append(True))
+    monkeypatch.setattr(patches, "install_guard", lambda: installed.append(True))
     modes = ("grpc", "headless", "api_server_count", "data_parallel_multi_port_external_lb", "uds")
 
     def decide(flags, environment):
         monkeypatch.setattr(os, "environ", environment | {"VLLM_USE_RUST_FRONTEND": "0"})
         defaults = dict.fromkeys(modes) | {"api_key": None, "host": "127.0.0.1"}
-        launch._choose_guard(lambda *_: None, None, Namespace(**defaults | flags))
+        current_settings.cache_clear()
+        launch.choose_guard(args := Namespace(**defaults | flags))
+        if installed:
+            guard.validate(lambda *_: None, None, args)
         assert bool(installed) is (os.environ.get(GUARD) == "on")
         return bool(installed)
 

@@ -1,13 +1,10 @@
 """Output heads of every kind, and bfloat16."""
 
-import json
-
 import pytest
 import torch
 
 from tests.support import checkpoints
 from tests.support.oracle import greedy_tokens, is_changed
-from tests.support.server import ROOT
 from tests.support.tiny import COMPLETIONS, UNFUSED, mixed_requests, serving
 
 
@@ -23,14 +20,6 @@ def test_a_linear_head_is_found(request, name):
     server = request.getfixturevalue(name)
     assert "512, linear head" in server.log
     server.assert_exact(mixed_requests())
-
-
-def test_a_head_that_is_not_linear(tmp_path):
-    override = json.dumps({"Gemma2ForCausalLM": "tests.support.bent_model:BentGemma"})
-    flags = "--model-class-overrides", override
-    with serving(checkpoints.bent_gemma, tmp_path, *flags, PYTHONPATH=str(ROOT)) as server:
-        server.assert_exact(mixed_requests())
-        assert "opaque" in server.log
 
 
 def reported_logits(choice):
@@ -58,7 +47,7 @@ def test_bfloat16(checkpoint, flags, head, tmp_path):
     flags += ("--dtype", "bfloat16", "--max-logprobs", -1, "--logprobs-mode", "raw_logits")
     everything = dict.fromkeys(["logprobs", "prompt_logprobs"], checkpoints.VOCAB)
     bodies = [body | everything | {"return_tokens_as_token_ids": True} for body in mixed_requests()]
-    # The test above runs an opaque head with the fused step.
+    # test_parallelism.py runs an opaque head with the fused step.
     environment = UNFUSED if head == "opaque" else {}
     with serving(checkpoint, tmp_path, *flags, **environment) as server:
         assert f"512, {head}" in server.log

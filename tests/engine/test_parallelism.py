@@ -3,6 +3,8 @@
 import json
 
 from tests.support import checkpoints, vision
+from tests.support.images import assert_what_is_fetched
+from tests.support.server import GUARDED, ROOT
 from tests.support.tiny import (
     BLOCK_SIZE,
     CHAT,
@@ -34,12 +36,12 @@ def test_tensor_parallel_with_speculation(tmp_path):
         server.assert_counted(mixed_requests(distinct=6), surplus=4 * 4)
         assert_history_is_told_once(server, drafts=3)
         assert "Worker_TP1" in server.log
-        assert server.log.count("sharded linear head") == server.log.count(", fused step") == 1
+        assert server.log.count("sharded linear head") == server.log.count("their fused step") == 1
         assert server.metric("vllm:spec_decode_num_accepted_tokens_total") > 0
 
 
 def assert_evidence_is_kept_and_read(server):
-    """The scheduler's orders for that are an attribute which vLLM knows nothing of."""
+    """The scheduler's copies for that are an attribute which vLLM knows nothing of."""
     for seed, blocks in (0, 0), (1, 0), (0, 2), (1, 2):
         question = {"text": "QWERTY" * 7, "images": [vision.noise(seed)]}
         decoding = {"method": "grounded", "alpha": 1, "novelty": 0.5}
@@ -51,7 +53,9 @@ def assert_evidence_is_kept_and_read(server):
 
 def test_pipeline_parallel_with_chunking_preemption_and_evidence(tmp_path):
     flags = "--pipeline-parallel-size", 2, "--enable-prompt-tokens-details", *CRAMPED
-    with serving(vision.llava, tmp_path, *flags, **UNFUSED, **SPAWNED) as server:
+    flags += "--allowed-media-domains", "127.0.0.1"
+    with serving(vision.llava, tmp_path, *flags, **UNFUSED, **SPAWNED, **GUARDED) as server:
+        assert_what_is_fetched(server, guarded=True)
         assert_evidence_is_kept_and_read(server)
         server.assert_counted(mixed_requests(CROWD, max_tokens=50))
         assert_history_is_told_once(server)
@@ -60,8 +64,11 @@ def test_pipeline_parallel_with_chunking_preemption_and_evidence(tmp_path):
         assert server.metric("vllm:num_preemptions_total") > 0
 
 
-def test_data_parallel_with_two_api_servers(tmp_path):
-    with serving(checkpoints.gemma, tmp_path, "--data-parallel-size", 2, **UNFUSED) as server:
+def test_data_parallel_with_two_api_servers_and_a_head_that_is_not_linear(tmp_path):
+    override = json.dumps({"Gemma2ForCausalLM": "tests.support.bent_model:BentGemma"})
+    flags = "--data-parallel-size", 2, "--model-class-overrides", override
+    with serving(checkpoints.bent_gemma, tmp_path, *flags, PYTHONPATH=str(ROOT)) as server:
+        assert "opaque" in server.log
         server.assert_counted(mixed_requests() * 2)
         assert_history_is_told_once(server)
         assert "ApiServer_1" in server.log

@@ -4,25 +4,21 @@ import math
 
 import pytest
 
+from tests.engine.test_grounded import body
 from tests.support import vision
 from tests.support.programs import dashboard_queries, needs, prometheus
 from tests.support.server import CLIENT, wait_for
-from tests.support.tiny import CHAT, GREEDY, tokens_of
+from tests.support.tiny import CHAT, tokens_of
 
 pytestmark = pytest.mark.xdist_group("grounded")
 METHODS = ["resdec", "grounded", "standard"]
 
 
-def body(decoding, question, max_tokens):
-    messages = vision.messages_of(**question)
-    return GREEDY | {"decoding": decoding, "messages": messages, "max_tokens": max_tokens}
-
-
 def test_a_request_with_no_field_counts_under_the_default(seeing):
     question = {"text": "?", "images": [vision.noise(40)]}
     with seeing.growth() as grown:
-        answer = tokens_of(seeing.ask(CHAT, body(None, question, 40)))
-        seeing.ask(CHAT, body(None, {"text": "No image, so nothing is guided."}, 20))
+        answer = tokens_of(seeing.ask(CHAT, body(question, None, 40)))
+        seeing.ask(CHAT, body({"text": "No image, so nothing is guided."}, None, 20))
     changed = vision.sequence(seeing.model, answer, **question).assert_greedy("grounded")
     assert grown("resdec_tokens_total", method="grounded") == 60
     unsent = grown("resdec_tokens_guided_total", method="grounded") - 40
@@ -36,7 +32,7 @@ def test_a_request_with_no_field_counts_under_the_default(seeing):
 
 def test_a_request_that_the_engine_aborts_is_no_answer(seeing):
     with seeing.growth() as grown:
-        long = body("resdec", {"text": "?"}, 100)
+        long = body({"text": "?"}, "resdec", 100)
         with seeing.in_background(seeing.ask, CHAT, long) as running:
             wait_for(lambda: seeing.metric("vllm:num_requests_running"))
             seeing.ask("/pause?mode=abort", {})
@@ -58,8 +54,8 @@ def test_every_panel_has_data_and_the_counters_are_the_clients(seeing, tmp_path)
             return [query(f'{name}{{method="{each}"}}')[0] for each in METHODS for name in names]
 
         before = counters()
-        assert seeing.post(CHAT, body("?", questions[0], 1)).status_code == 400
-        replies = seeing.ask_at_once(CHAT, list(map(body, methods, questions, range(24, 30))))
+        assert seeing.post(CHAT, body(questions[0], "?", 1)).status_code == 400
+        replies = seeing.ask_at_once(CHAT, list(map(body, questions, methods, range(24, 30))))
         received = []
         for start in range(len(METHODS)):
             theirs = replies[start :: len(METHODS)]

@@ -11,17 +11,19 @@ from tests.support.server import CLIENT
 from tests.support.tiny import CHAT, COMPLETIONS, DRAFTS, SPAWNED, serving
 
 FLAT = {"vllm_xargs": {"decoding": "resdec"}}
+ALL_AT_ONCE = (
+    *("-tp", 2, "--enable-batch-sharded-sampling", "--kv-sharing-fast-prefill"),
+    *("--enable-lora", "--lora-target-modules", "lm_head"),
+)
 
 
 @pytest.mark.parametrize(
     ("flags", "environment", "reason"),
     [
         ((), SPAWNED | {"VLLM_PLUGINS": "resdec_cpu"}, "VLLM_PLUGINS"),
-        (("-tp", 2, "--enable-batch-sharded-sampling"), {}, "--enable-batch-sharded-sampling"),
-        (("--kv-sharing-fast-prefill",), {}, "--kv-sharing-fast-prefill"),
-        (("--enable-lora", "--lora-target-modules", "lm_head"), {}, "LoRA on lm_head"),
+        (ALL_AT_ONCE, {}, "--enable-batch-sharded-sampling"),
     ],
-    ids=["half-loaded", "sharded sampling", "fast prefill", "LoRA on the head"],
+    ids=["half-loaded", "sharded sampling, fast prefill and LoRA on the head"],
 )
 def test_only_requests_that_opt_in_are_refused(flags, environment, reason, tmp_path):
     with serving(
@@ -63,7 +65,8 @@ def test_grounded_is_refused_where_it_would_misread_image_positions(
     """DeepSeek-V4.1 cannot run on a CPU, so this has vLLM's settings and no model."""
     from vllm.config import CacheConfig, MultiModalConfig
 
-    from resdec_vllm.engine.refusals import why_not_grounded
+    from resdec_vllm.engine.refusals import why_not_with_model
+    from resdec_vllm.methods.grounded import Grounded
 
     model = SimpleNamespace(
         is_encoder_decoder=False,
@@ -72,7 +75,33 @@ def test_grounded_is_refused_where_it_would_misread_image_positions(
         multimodal_config=MultiModalConfig(video_pruning_rate=rate),
     )
     cache = CacheConfig(swa_bounded_replay=replay)
-    why = why_not_grounded(SimpleNamespace(model_config=model, cache_config=cache))
+    why = why_not_with_model(Grounded, SimpleNamespace(model_config=model, cache_config=cache))
+    assert reason in why if reason else why is None
+
+
+@pytest.mark.parametrize(
+    ("fast_prefill", "adapted", "reason"),
+    [
+        (True, "down_proj", "--kv-sharing-fast-prefill"),
+        (False, "lm_head", "LoRA on lm_head"),
+        (False, "down_proj", None),
+    ],
+)
+def test_each_mode_is_refused_by_itself(fast_prefill, adapted, reason, monkeypatch):
+    from vllm import platforms
+    from vllm.config import CacheConfig, LoRAConfig, ParallelConfig
+
+    from resdec_vllm.engine.refusals import why_unavailable
+
+    config = SimpleNamespace(
+        model_config=SimpleNamespace(runner_type="generate", is_diffusion=False),
+        parallel_config=ParallelConfig,
+        cache_config=CacheConfig(kv_sharing_fast_prefill=fast_prefill),
+        speculative_config=None,
+        lora_config=LoRAConfig(target_modules=[adapted]),
+    )
+    monkeypatch.setattr(platforms.current_platform, "is_cuda_alike", lambda: True)
+    why = why_unavailable(config)
     assert reason in why if reason else why is None
 
 

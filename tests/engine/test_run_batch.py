@@ -3,7 +3,7 @@ import json
 from tests.support import checkpoints
 from tests.support.routes import NEAR_MISSES, ROUTES, expected, request_for
 from tests.support.server import BIN, output_of
-from tests.support.tiny import CHAT, COMPLETIONS, ENGINE_FLAGS, ENVIRONMENT, STRONG
+from tests.support.tiny import CHAT, COMPLETIONS, ENGINE_FLAGS, ENVIRONMENT, STRONG, UNFUSED
 
 # What a line says, and the decoding that it must get.
 CHOICES = [
@@ -26,7 +26,7 @@ def test_each_line_gets_its_choice_or_the_default_or_its_own_error(tmp_path):
     ]
     (tmp_path / "in.jsonl").write_text("\n".join(map(json.dumps, lines)))
     arguments = "run-batch", "--model", "model", "-i", "in.jsonl", "-o", "out.jsonl", *ENGINE_FLAGS
-    environment = ENVIRONMENT | {"RESDEC_DEFAULT_DECODING": "resdec"}
+    environment = ENVIRONMENT | UNFUSED | {"RESDEC_DEFAULT_DECODING": "resdec"}
     output_of(tmp_path, BIN / "vllm", *map(str, arguments), **environment)
 
     results = map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines())

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support import checkpoints
 from tests.support.oracle import log_probabilities
+from tests.support.server import CLIENT
 from tests.support.tiny import (
     COMPLETIONS,
     CROWD,
@@ -49,15 +50,33 @@ def test_sampled_drafts_are_judged_by_the_guided_distribution(speculating):
     assert accepted() > 0
 
 
-def test_a_draft_model(tmp_path):
+def test_a_draft_model_and_a_shorter_history(tmp_path):
     # The target drafts for itself without ResDec, so drafts fail just where ResDec differs.
     drafts = {
         "method": "draft_model",
         "model": str(tmp_path / "model"),
         "num_speculative_tokens": 3,
     }
-    with serving(
-        checkpoints.granite, tmp_path, "--speculative-config", json.dumps(drafts), **UNFUSED
-    ) as server:
+    flags = "--speculative-config", json.dumps(drafts)
+    with serving(checkpoints.granite, tmp_path, *flags, **UNFUSED, RESDEC_MAX_WINDOW="8") as server:
         server.assert_exact([completion(random_prompt(9, seed), "resdec", 16) for seed in range(3)])
         assert 0 < server.metric(ACCEPTED) < server.metric(DRAFTED)
+        assert_windows_up_to_8(server)
+
+
+def assert_windows_up_to_8(server):
+    assert "window up to 8," in server.log
+    assert "unfused step" in server.log
+    fitting, too_long, *others = mixed_requests()
+    for stream in False, True:
+        refusal = server.post(COMPLETIONS, too_long | {"stream": stream})
+        assert refusal.status_code == 400
+        assert "decoding.window must be at most 8" in refusal.text
+    rejected = server.metric("resdec_requests_rejected_total", reason="over_limit")
+    assert (rejected, server.metric("resdec_step_fused")) == (2, 0)
+    described = CLIENT.get(server.url + "/v1/decoding").json()["methods"]["resdec"]
+    assert described["parameters"]["window"]["maximum"] == 8
+    server.assert_exact([fitting, *others])
+    schema = CLIENT.get(server.url + "/openapi.json").json()["components"]["schemas"]
+    _, options, *_ = schema["CompletionRequest"]["properties"]["decoding"]["anyOf"]
+    assert options["properties"]["window"]["maximum"] == 8

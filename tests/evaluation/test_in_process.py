@@ -8,9 +8,10 @@ import pytest
 import torch
 import transformers
 
-from resdec_vllm.core.params import GroundedParams, Params
 from resdec_vllm.evaluation.backends.checkpoint import Checkpoint, describe
 from resdec_vllm.evaluation.explanation.answers import explain
+from resdec_vllm.methods.grounded import Grounded
+from resdec_vllm.methods.resdec import ResDec
 from tests.support import oracle, reference, vision
 from tests.support.evaluation import as_json, read_lines, refusal, resdec, write_lines
 
@@ -153,7 +154,7 @@ def test_a_model_that_cannot_be_loaded_leaves_no_run(tmp_path):
 def test_explain_shows_the_references_figures(built, tmp_path):
     (model, folder), text, picture = built("llava"), "what is in this picture?", image(0)
     picture.save(tmp_path / "a.png")
-    found = explain(describe(str(folder), None, None), tmp_path / "a.png", text, Params(), 16)
+    found = explain(describe(str(folder), None, None), tmp_path / "a.png", text, ResDec(), 16)
     tokens = []
     for at in range(16):
         logits = logits_of(model, tokens, text, picture).double()
@@ -189,7 +190,7 @@ def test_grounded_answers_after_a_shared_pass_are_the_references(built, tmp_path
     for at, (number, text) in enumerate(QUESTIONS[1:4], 1):
         tokens = grounded_answer(model, text, image(number), 20)
         said = model.processor.decode(tokens, skip_special_tokens=True).rstrip("\ufffd").strip()
-        found = answers[str(at), f"grounded alpha={GroundedParams.alpha}"]["text"]
+        found = answers[str(at), f"grounded alpha={Grounded.alpha}"]["text"]
         assert found == said != answers[str(at), "standard"]["text"]
 
 
@@ -205,9 +206,7 @@ def grounded_answer(model, text, picture, length):
 def test_explain_shows_where_a_grounded_words_evidence_lies(built, tmp_path, name):
     (model, folder), picture = built(name), vision.noise(0).resize((112, 56))
     picture.save(tmp_path / "a.png")
-    found = explain(
-        describe(str(folder), None, None), tmp_path / "a.png", "?", GroundedParams(), 16
-    )
+    found = explain(describe(str(folder), None, None), tmp_path / "a.png", "?", Grounded(), 16)
     tokens = grounded_answer(model, "?", picture, 16)
     sequence = vision.sequence(model, tokens, text="?", images=[picture])
     assert len(found.changes) == sequence.assert_greedy("grounded") > 0

@@ -84,7 +84,7 @@ def test_a_dropped_connection_is_tried_again(pope, script):
     ("options", "message"),
     [
         (["--max-tokens", 5], "sampler.max_tokens was 32 and is now 5"),
-        (["--decoding", '{"alpha": 0.25}'], "methods"),
+        (["--decoding", '{"alpha": 0.25}'], "variants"),
         (["--model", "other"], "model.name"),
         (["--suffix", "Be brief."], "the questions differ"),
         (["--limit", 4], "the questions differ"),

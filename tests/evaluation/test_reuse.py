@@ -102,7 +102,10 @@ def test_a_run_of_format_2_resumes_with_its_truths_as_they_were_stored(pope, scr
     command, run = ["eval", "custom", *pope[1:]], tmp_path / "run"
     first = as_json(*command)
     manifest = json.loads((run / "run.json").read_text()) | {"format": 2}
-    del manifest["identity"]
+    del manifest["identity"], manifest["settings"]["variants"]
+    defaults = {"alpha": 0.5, "beta": 0.1, "window": 8, "candidates": 128}
+    methods = [{"resdec": each, "min_p": 0.0, "grounded": None} for each in (None, defaults)]
+    manifest["settings"]["methods"] = methods
     (run / "run.json").write_text(json.dumps(manifest))
     items = read_lines(run / "items.jsonl")
     write_lines(run / "items.jsonl", [i | {"truth": [truths[i["truth"][0]]]} for i in items])

@@ -15,7 +15,7 @@ POPE = [
     ("yes", "No."),  # no, no
     ("yes", ""),  # yes, unclear
     ("no", "NO"),  # yes, no
-    ("no", "There is no dog."),  # no, no
+    ("no", "There is no 5."),  # no, no
     ("no", "There isn't."),  # yes, no
     ("no", "Yes. No."),  # yes, yes
 ]

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from resdec_vllm.decoding import parse_field
 from resdec_vllm.evaluation.benchmarks.pope import Pope
+from resdec_vllm.serving.decoding import parse_field
 from tests.support.evaluation import as_json, pope_files, question_of, refusal, resdec, truth_of
 
 BEST = {"method": "resdec", "alpha": 0.25, "beta": 0.3, "window": 16, "candidates": 32}

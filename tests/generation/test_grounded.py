@@ -139,7 +139,7 @@ def test_with_no_image_it_is_the_models_own_sampling(model):
 
 def test_it_never_answers_without_the_evidence(model, tmp_path):
     def refusal(model, **inputs):
-        with pytest.raises(ValueError, match="grounded") as caught:
+        with pytest.raises(ValueError, match="This method") as caught:
             generate(model, "grounded", **inputs, **EXACTLY)
         return str(caught.value)
 

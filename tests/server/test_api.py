@@ -79,8 +79,8 @@ def test_start_up_is_announced_once_and_stays_on_loopback(server):
     assert "no GPU found" in start_up
     [line] = [line for line in server.log.splitlines() if "ResDec is active" in line]
     assert line in start_up
-    assert "window up to 16, candidates up to 512, linear head, 0.3 MB of history" in line
-    assert line.endswith("on cpu, fused step.")
+    assert "window up to 16, candidates up to 512, linear head, 0.3 MB for 8 requests" in line
+    assert "run their fused step on cpu" in server.log
 
     main = psutil.Process(server.pid)
     sockets = [s for each in (main, *main.children(True)) for s in each.net_connections()]

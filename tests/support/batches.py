@@ -5,36 +5,36 @@ from types import MappingProxyType
 import numpy as np
 import torch
 
-from resdec_vllm.core.decoder import Decoder
-from resdec_vllm.core.grounding.evidence import Evidence
-from resdec_vllm.core.grounding.grounder import Grounder
-from resdec_vllm.core.heads import LinearHead, OpaqueHead
-from resdec_vllm.core.history.hidden import HiddenHistory
-from resdec_vllm.core.history.logits import LogitHistory
-from resdec_vllm.core.history.ring import Capacity, Outputs
-from resdec_vllm.core.params import MAX_WINDOW
-from resdec_vllm.core.schedule import Schedule
-from resdec_vllm.core.slots import SlotTable
-from resdec_vllm.core.vocabulary import read_vocabulary
+from benchmarks.batches import decoder_of
+from resdec_vllm.methods.resdec import MAX_WINDOW
+from resdec_vllm.runtime.heads import LinearHead, OpaqueHead
+from resdec_vllm.runtime.schedule import Outputs, Schedule
+from resdec_vllm.runtime.state import Request
+from resdec_vllm.runtime.vocabulary import read_vocabulary
 
 
 def decoder_for(
     kind, slots, weight, drafts=0, window=MAX_WINDOW, shifts_lone=False, grounded=False
 ):
     """`kind` names the exact history's head, or is the compact history's width."""
-    capacity = Capacity(slots, window, drafts)
+    options = {"window": window, "rows_per_request": 1 + drafts, "shows_logits": shifts_lone}
     if isinstance(kind, int):
-        history = LogitHistory(capacity, logits_by(weight), weight, kind)
+        options["width"] = kind
     elif kind == "opaque":
-        history = HiddenHistory(capacity, OpaqueHead(logits_by(weight), len(weight)), weight)
-    else:
-        head = LinearHead(weight, dtype=torch.float32 if kind == "float32" else None)
-        history = HiddenHistory(capacity, head, weight)
-    table, grounder, vocabulary = SlotTable(slots, weight.device), None, None
+        options["head"] = OpaqueHead(logits_by(weight), len(weight))
+    elif kind == "float32":
+        options["head"] = LinearHead(weight, dtype=torch.float32)
     if grounded:
-        grounder = Grounder(table, Evidence(table, 0, logits_by(weight), weight))
-        vocabulary = read_vocabulary(SPELLER, len(weight))
-    return Decoder(table, history, shifts_lone, grounder, vocabulary)
+        options["methods"] = "resdec", "grounded"
+        options["vocabulary"] = read_vocabulary(SPELLER, len(weight)).to(weight.device)
+    return decoder_of(weight, slots, **options)
+
+
+def admit(decoder, slot, method, *details):
+    """`details` are the rest of a `Request`."""
+    decoder.table.release(slot)
+    if method:
+        decoder.admit(Request(slot, method, *details))
 
 
 class Speller:

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import torch
 
-from resdec_vllm.core import english
+from resdec_vllm.runtime import english
 
 PROSE = {*string.ascii_letters, *string.digits, *string.whitespace, *",.;:!?'()*#/%&-"}
 

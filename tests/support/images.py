@@ -32,3 +32,15 @@ def image_host():
 def asking_about(url, **fields):
     content = [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": "What?"}]
     return {"messages": [{"role": "user", "content": content}], "max_tokens": 1} | fields
+
+
+def assert_what_is_fetched(server, guarded):
+    """Unguarded, vLLM fetches from any host when none is named, and follows redirects."""
+    with image_host() as (port, asked):
+        urls = f"127.0.0.1:{port}/image", f"localhost:{port}/image", f"127.0.0.1:{port}/moved"
+        answered = [
+            server.post("/v1/chat/completions", asking_about(f"http://{url}")).is_success
+            for url in urls
+        ]
+    assert answered == [True, not guarded, not guarded]
+    assert asked.count("/image") == sum(answered)

@@ -1,6 +1,7 @@
 """The programs that read deploy/. `make test` installs them if it finds micromamba."""
 
 import json
+import os
 import shutil
 import subprocess
 from contextlib import contextmanager, suppress
@@ -15,7 +16,9 @@ DEPLOY = ROOT / "deploy"
 
 
 def needs(program):
-    return pytest.mark.skipif(not shutil.which(program), reason=f"needs {program} on the PATH")
+    """In CI nothing is skipped, so there a test fails without its program."""
+    is_missing = not (shutil.which(program) or os.environ.get("CI"))
+    return pytest.mark.skipif(is_missing, reason=f"needs {program} on the PATH")
 
 
 def dashboard_queries(**variables):

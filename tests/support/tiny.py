@@ -132,5 +132,5 @@ def serving(checkpoint, folder, *flags, program="vllm", **environment):
     with running(program, arguments, folder, **ENVIRONMENT | environment) as server:
         yield Tiny(**vars(server), model=model)
         if "CXX" not in environment:
-            # Fusion did not fail, and none of vLLM's tensors was unlike the rehearsal's.
+            # Fusion did not fail, and none of vLLM's tensors was unlike the dummy steps'.
             assert "slower than it could be" not in server.log

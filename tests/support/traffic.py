@@ -9,22 +9,22 @@ from dataclasses import asdict, dataclass, field, replace
 import numpy as np
 import torch
 
-from resdec_vllm.core.grounding.grounder import Arrival
-from resdec_vllm.core.params import GroundedParams, Params
-from resdec_vllm.core.tally import Tally
+from resdec_vllm.methods.grounded import Grounded
+from resdec_vllm.methods.resdec import ResDec
+from resdec_vllm.runtime.stats import StepStats
 from tests.support import reference
-from tests.support.batches import KEY_END, SPELLER, THE_IMAGE, forward_pass
+from tests.support.batches import KEY_END, SPELLER, THE_IMAGE, admit, forward_pass
 from tests.support.grounded_reference import Sequence, under_constraint
 
 CHOICES = [
     None,
-    Params(),
-    Params(1, 0, 16, 512),
-    Params(0.2, 0.5, 1, 2),
-    Params(0.7, 0.01, 3, 40),
-    Params(0.4, 0.3, 9, 129),
+    ResDec(),
+    ResDec(1, 0, 16, 512),
+    ResDec(0.2, 0.5, 1, 2),
+    ResDec(0.7, 0.01, 3, 40),
+    ResDec(0.4, 0.3, 9, 129),
 ]
-BOTH = [None, Params(), GroundedParams(), GroundedParams(1, 0, 3), GroundedParams(0.5, 0.3, 0)]
+BOTH = [None, ResDec(), Grounded(), Grounded(1, 0, 3), Grounded(0.5, 0.3, 0)]
 
 
 def coarse(*shape):
@@ -34,7 +34,7 @@ def coarse(*shape):
 
 @dataclass
 class Request:
-    params: Params | GroundedParams | None
+    params: ResDec | Grounded | None
     states: torch.Tensor
     prompt_length: int = 0
     images: list[int] = field(default_factory=list)
@@ -44,18 +44,19 @@ class Request:
     constrained: bool = False
 
 
-def admit(decoder, slot, params, hidden, chance):
+def arrive(decoder, slot, params, hidden, chance):
     request = Request(params, torch.empty(0, hidden))
-    request.constrained = decoder.vocabulary is not None and chance.random() < 0.3
-    if not isinstance(params, GroundedParams):
-        decoder.table.admit(slot, params, constrained=request.constrained)
+    request.constrained = decoder.worker.vocabulary is not None and chance.random() < 0.3
+    if not isinstance(params, Grounded):
+        admit(decoder, slot, params, request.constrained)
         return request
     request.prompt_length = length = chance.choice([1, 3, 33])
     request.images = sorted(chance.sample(range(length), chance.randint(1, length)))
     request.known = length + chance.choice([0, 2, 5, 5, 510, 700])
-    write(request, request.known, len(decoder.vocabulary.flags), chance)
-    decoder.table.admit(slot, params, length, request.constrained)
-    decoder.grounder.begin(Arrival(slot, np.array(request.images), None, request.tokens))
+    write(request, request.known, len(decoder.worker.vocabulary.flags), chance)
+    admit(
+        decoder, slot, params, request.constrained, length, request.tokens, np.array(request.images)
+    )
     return request
 
 
@@ -92,16 +93,16 @@ def assert_grounded(found, current, request, position, weight):
     return not torch.equal(found, current)
 
 
-def assert_reported(report, drawn_rows):
+def assert_counted(stats, drawn, drawn_rows):
     """`drawn_rows` has a method, whether the best token changed, and bounds on the window."""
-    found = Counter()
-    for count in report.counts:
-        found[count.method, count.changed] += count.tokens
+    stats.finish(torch.tensor(drawn))
+    stats.count_into(tokens := Counter())
+    found = Counter((method, changed) for method, changed, _ in tokens.elements())
     assert found == Counter((method, changed) for method, changed, _ in drawn_rows)
-    windows = sorted(count.window for count in report.counts for _ in range(count.tokens))
+    windows = sorted(window for *_, window in tokens.elements())
     least, most = (sorted(bounds[end] for *_, bounds in drawn_rows) for end in (0, 1))
     assert all(a <= b <= c for a, b, c in zip(least, windows, most, strict=True))
-    assert all(report.seconds[method] > 0 for method, _ in found)
+    assert all(stats.seconds()[method] > 0 for method, _ in found)
 
 
 def assert_exact_under_traffic(
@@ -117,7 +118,7 @@ def assert_exact_under_traffic(
     """Random chunks, batch sizes and orders, rejected drafts, masks, padding and reuse of slots."""
     torch.manual_seed(steps)
     chance = random.Random(steps)
-    table, drafts = decoder.table, decoder.history.rows_per_request - 1
+    table, drafts = decoder.table, decoder.worker.rows_per_request - 1
     hidden, exact_weight = weight.shape[1], weight.cpu().double()
     running, slots, guided_rows, moved_rows, traded_rows = {}, [0], 0, 0, 0
     for _ in range(steps):
@@ -127,7 +128,7 @@ def assert_exact_under_traffic(
         spans, rows, draws = [], [], []
         for slot in slots:
             if slot not in running or chance.random() < 0.1:
-                running[slot] = admit(decoder, slot, chance.choice(choices), hidden, chance)
+                running[slot] = arrive(decoder, slot, chance.choice(choices), hidden, chance)
             request, guesses = running[slot], 0 if decoding_only else chance.randint(0, drafts)
             start = len(request.states)
             end = start + (1 if decoding_only else chance.choice([1, 1, 4, 30])) + guesses
@@ -164,12 +165,11 @@ def assert_exact_under_traffic(
         current[torch.rand_like(current) < chance.choice([0, 0, 0.995])] = -math.inf
         guided = current.to(weight.device, copy=True)
         row_slots, positions = torch.tensor(rows).T.contiguous().to(weight.device)
-        tally, outcomes = Tally(np.array(slots), weight.device, timed=True), {}
+        stats, outcomes = StepStats(np.array(slots), weight.device, timed=True), {}
         with guard():
-            if decoder.grounder:
-                decoder.grounder.evidence.gather(states, schedule)
-            decoder.record(outputs, schedule, tally)
-            decoder.guide(guided, row_slots, positions, np.array(slots), outputs, tally)
+            decoder.read_prompts(states, schedule)
+            decoder.record(outputs, schedule, stats)
+            decoder.guide(guided, row_slots, positions, np.array(slots), outputs, stats)
 
         for (slot, position), before, after in zip(rows, current, guided.cpu(), strict=True):
             params = running[slot].params
@@ -180,7 +180,7 @@ def assert_exact_under_traffic(
             if position + 1 < running[slot].known:
                 continue  # An engine draws nothing in the middle of a prompt.
             changed = bool(after.argmax() != before.argmax())
-            outcomes[slot, position] = params.method, changed, (0, 0)
+            outcomes[slot, position] = params.name, changed, (0, 0)
             if running[slot].images:
                 moved_rows += assert_grounded(after, before, running[slot], position, weight)
                 continue
@@ -195,7 +195,7 @@ def assert_exact_under_traffic(
             else:
                 reference.assert_agrees(after, raw, before, width=width, **asdict(params))
             least, most = reference.window_bounds(raw, before, width=width, **asdict(params))
-            outcomes[slot, position] = params.method, changed, (least, 16 if shifts_lone else most)
+            outcomes[slot, position] = params.name, changed, (least, 16 if shifts_lone else most)
         drawn, drawn_rows = [], []
         for slot in slots:
             theirs = [position for owner, position in rows if owner == slot]
@@ -207,6 +207,6 @@ def assert_exact_under_traffic(
             if accepted + 1 >= request.known:
                 request.rejected += request.tokens[accepted + 1 :]
                 request.tokens = request.tokens[: accepted + 1]
-        assert_reported(tally.report(drawn), drawn_rows)
+        assert_counted(stats, drawn, drawn_rows)
     assert guided_rows >= steps / 2
     assert (moved_rows >= steps / 10 and traded_rows) or choices is not BOTH

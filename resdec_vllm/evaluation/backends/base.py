@@ -6,13 +6,13 @@ from typing import NamedTuple, Protocol
 
 from resdec_vllm.evaluation.images import Picture
 from resdec_vllm.evaluation.items import Answer, Item
-from resdec_vllm.evaluation.methods import Method, Sampler
+from resdec_vllm.evaluation.variants import Sampler, Variant
 
 
 class Job(NamedTuple):
     item: Item
     picture: Picture | None
-    methods: list[Method]
+    variants: list[Variant]
 
 
 @dataclass(frozen=True)
@@ -26,15 +26,15 @@ class Identity:
 
 
 # Takes an answer, or the reason why there is none.
-Deliver = Callable[[Job, Method, Answer | str], None]
+Deliver = Callable[[Job, Variant, Answer | str], None]
 
 
 class Backend(Protocol):
-    def prepare(self, methods: Sequence[Method]) -> None:
-        """Get ready, and raise `EvaluationError` unless each of `methods` would be applied."""
+    def prepare(self, variants: Sequence[Variant]) -> None:
+        """Get ready, and raise `EvaluationError` unless each of `variants` would be applied."""
 
     def identify(self, jobs: Sequence[Job]) -> Identity:
         """Comes after `prepare`. It may put the questions of `jobs` to the model."""
 
     def answer(self, jobs: Iterator[Job], sampler: Sampler, deliver: Deliver) -> None:
-        """Deliver each job's result under each of its methods, as soon as it is known."""
+        """Deliver each job's result under each of its variants, as soon as it is known."""

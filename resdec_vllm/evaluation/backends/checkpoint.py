@@ -10,19 +10,22 @@ import transformers
 from safetensors import SafetensorError
 from torch import Tensor
 
+from resdec_vllm import cpu_defaults
 from resdec_vllm.evaluation.backends.base import Job
 from resdec_vllm.evaluation.errors import EvaluationError
 from resdec_vllm.evaluation.items import Answer
-from resdec_vllm.evaluation.methods import Model
-from resdec_vllm.generation.hooks import language_model_of
+from resdec_vllm.evaluation.variants import Model
+from resdec_vllm.generation.models import language_model_of
 
 
 def describe(name: str, dtype: str | None, processor_kwargs: dict[str, Any] | None) -> Model:
     """With the defaults of `resdec serve` on this machine."""
     on_cpu = _device().type == "cpu"
     if processor_kwargs is None:
-        processor_kwargs = {"do_image_splitting": False} if on_cpu else {}
-    return Model(name, "transformers", dtype or ("float32" if on_cpu else "auto"), processor_kwargs)
+        processor_kwargs = cpu_defaults.PROCESSOR_KWARGS if on_cpu else {}
+    return Model(
+        name, "transformers", dtype or (cpu_defaults.DTYPE if on_cpu else "auto"), processor_kwargs
+    )
 
 
 class Checkpoint:
@@ -67,9 +70,9 @@ class Checkpoint:
             inputs = processor(images=images or None, text=text, padding=True, return_tensors="pt")
         return dict(inputs.to(self.model.device, dtype=self.model.dtype))
 
-    def prompt_of(self, job: Job) -> list[int]:
-        """The prompt's tokens that have logits."""
-        return [] if self._has_encoder else list(self.inputs([job])["input_ids"][0].tolist())
+    def prompt_of(self, inputs: dict[str, Any]) -> list[int]:
+        """The first prompt's tokens that have logits."""
+        return [] if self._has_encoder else list(inputs["input_ids"][0].tolist())
 
     def new_tokens(self, inputs: dict[str, Any], output: Tensor) -> list[list[int]]:
         """Each row's, up to and with its end token."""

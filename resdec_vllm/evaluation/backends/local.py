@@ -10,17 +10,15 @@ import torch
 import transformers
 from torch import Tensor
 
-from resdec_vllm.core.params import MAX_WINDOW
 from resdec_vllm.evaluation.backends.base import Deliver, Identity, Job
 from resdec_vllm.evaluation.backends.checkpoint import Checkpoint
 from resdec_vllm.evaluation.backends.sharing import FirstCall, ImageFeatures
 from resdec_vllm.evaluation.errors import EvaluationError
 from resdec_vllm.evaluation.items import seed_of
-from resdec_vllm.evaluation.methods import Method, Model, Sampler
-from resdec_vllm.generation.grounded import GroundedGuide
-from resdec_vllm.generation.guide import Guide, columns_needed
-from resdec_vllm.generation.scope import Scope
-from resdec_vllm.generation.sight import Sight, body_of, image_mask
+from resdec_vllm.evaluation.variants import Model, Sampler, Variant
+from resdec_vllm.generation.images import ImageStates, body_of, image_mask
+from resdec_vllm.runtime.generate_call import Call, columns_needed
+from resdec_vllm.runtime.scope import Scope
 
 # What transformers raises for a prompt that it cannot take, or a full memory.
 MODEL_ERRORS = (RuntimeError, ValueError, IndexError, TypeError)
@@ -33,7 +31,7 @@ def failure_of(error: Exception) -> str:
 class LocalBackend:
     def __init__(self, model: Model, batch_size: int) -> None:
         self._settings, self._batch_size = model, batch_size
-        self.sight: Sight | None = None  # of the newest batch, if a method was grounded in it
+        self.image_states: ImageStates | None = None  # of the newest batch
 
     @cached_property
     def checkpoint(self) -> Checkpoint:
@@ -44,10 +42,10 @@ class LocalBackend:
         model = self.checkpoint.model
         return ImageFeatures(model) if ImageFeatures.suit(model) else None
 
-    def prepare(self, methods: Sequence[Method]) -> None:
+    def prepare(self, variants: Sequence[Variant]) -> None:
         model = self.checkpoint.model
         try:
-            if any(method.grounded for method in methods):
+            if _read_images(variants):
                 body_of(model)
         except ValueError as error:
             raise EvaluationError(str(error)) from None
@@ -64,21 +62,21 @@ class LocalBackend:
 
     def _answer_or_isolate(self, jobs: list[Job], sampler: Sampler, deliver: Deliver) -> None:
         """A batch that fails is halved, so that one bad item or a full memory costs no other."""
-        methods = list(dict.fromkeys(method for job in jobs for method in job.methods))
+        variants = list(dict.fromkeys(variant for job in jobs for variant in job.variants))
         done = []
         try:
-            for method, rows in zip(methods, self.tokens(jobs, methods, sampler), strict=True):
+            for variant, rows in zip(variants, self.tokens(jobs, variants, sampler), strict=True):
                 for job, tokens in zip(jobs, rows, strict=True):
-                    if method in job.methods:
-                        deliver(job, method, self.checkpoint.answer_of(tokens))
-                done.append(method)
+                    if variant in job.variants:
+                        deliver(job, variant, self.checkpoint.answer_of(tokens))
+                done.append(variant)
             return
         except MODEL_ERRORS as error:
             failure = failure_of(error)
-        jobs = [job._replace(methods=[m for m in job.methods if m not in done]) for job in jobs]
+        jobs = [job._replace(variants=[m for m in job.variants if m not in done]) for job in jobs]
         if len(jobs) == 1:
-            for method in jobs[0].methods:
-                deliver(jobs[0], method, failure)
+            for variant in jobs[0].variants:
+                deliver(jobs[0], variant, failure)
         else:
             for half in jobs[: len(jobs) // 2], jobs[len(jobs) // 2 :]:
                 self._answer_or_isolate(half, sampler, deliver)
@@ -87,33 +85,32 @@ class LocalBackend:
     def tokens(
         self,
         jobs: Sequence[Job],
-        methods: Sequence[Method],
+        variants: Sequence[Variant],
         sampler: Sampler,
-        observe: Callable[[Any], None] | None = None,
+        observe: Callable[[Any], None] = lambda step: None,
+        inputs: dict[str, Any] | None = None,
     ) -> Iterator[list[list[int]]]:
-        """For each method, each job's new tokens. The prompts are computed once for all."""
-        model, inputs = self.checkpoint.model, self._inputs(jobs)
-        kept = columns_needed(inputs["attention_mask"], MAX_WINDOW + 1)
+        """For each variant, each job's new tokens. The prompts are computed once for all."""
+        model, inputs = self.checkpoint.model, inputs or self._inputs(jobs)
+        past = max(each.method.past_positions if each.method else 0 for each in variants)
+        kept = columns_needed(inputs["attention_mask"], past + 1)
         shared = [FirstCall(self.checkpoint.decoder, "forward", logits_to_keep=kept)]
         if self._features is None and hasattr(model, "get_image_features"):
             shared.append(FirstCall(model, "get_image_features"))
-        images = image_mask(model, inputs) if any(each.grounded for each in methods) else None
-        self.sight = None if images is None else Sight(model, images)
+        images = image_mask(model, inputs) if _read_images(variants) else None
+        self.image_states = states = None if images is None else ImageStates(model, images)
         tokenizer = self.checkpoint.processor.tokenizer
-        for number, method in enumerate(methods, 1):
+        for number, variant in enumerate(variants, 1):
             with ExitStack() as stack:
-                if self.sight and number == 1:
-                    stack.enter_context(self.sight.watching())
+                if states and number == 1:
+                    stack.enter_context(states.watching())
                 for call in shared:
-                    stack.enter_context(call.replayed(again=number < len(methods)))
-                processors = _sampling(jobs, method, sampler, model.device)
-                if method.grounded and self.sight:
-                    scope = Scope(method.grounded, tokenizer)
-                    processors.insert(0, GroundedGuide(method.grounded, scope, self.sight, observe))
-                if method.resdec:
-                    scope = Scope(method.resdec, tokenizer)
-                    processors.insert(0, guide := Guide(method.resdec, scope, observe=observe))
-                    stack.enter_context(guide.watching(model))
+                    stack.enter_context(call.replayed(again=number < len(variants)))
+                processors = _sampling(jobs, variant, sampler, model.device)
+                if (method := variant.method) and (states or not method.reads_image):
+                    scope, decoder = Scope(method, tokenizer), self.checkpoint.decoder
+                    given = Call(decoder, stack, scope, image_states=states, observe=observe)
+                    processors.insert(0, scope.around(method.logits_processor(given)))
                 output = model.generate(
                     **inputs,
                     logits_processor=transformers.LogitsProcessorList(processors),
@@ -129,15 +126,19 @@ class LocalBackend:
         return features.in_place_of_pixels(process(jobs), each)
 
 
+def _read_images(variants: Sequence[Variant]) -> bool:
+    return any(each.method and each.method.reads_image for each in variants)
+
+
 def _sampling(
-    jobs: Sequence[Job], method: Method, sampler: Sampler, device: torch.device
+    jobs: Sequence[Job], variant: Variant, sampler: Sampler, device: torch.device
 ) -> list[Any]:
     """In vLLM's order. Each row draws from a stream of its own, whatever its batch mates."""
     if not sampler.temperature:
         return []
     processors = [transformers.TemperatureLogitsWarper(sampler.temperature)]
-    if method.min_p:
-        processors.append(transformers.MinPLogitsWarper(method.min_p))
+    if variant.min_p:
+        processors.append(transformers.MinPLogitsWarper(variant.min_p))
     if sampler.top_k:
         processors.append(transformers.TopKLogitsWarper(sampler.top_k))
     if sampler.top_p < 1:

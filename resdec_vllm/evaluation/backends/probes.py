@@ -7,8 +7,8 @@ from typing import Any
 
 import openai
 
-from resdec_vllm.decoding import FIELD
 from resdec_vllm.evaluation.errors import EvaluationError
+from resdec_vllm.serving.decoding import FIELD
 
 # This cut leaves only the best token, so every sample is the same.
 _BEST_ONLY = {"method": "resdec", "beta": 1, "window": 1}

@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 
 import openai
 
-from resdec_vllm.decoding import FIELD
 from resdec_vllm.evaluation.backends import probes
 from resdec_vllm.evaluation.backends.base import Deliver, Identity, Job
 from resdec_vllm.evaluation.backends.connection import Connection, cause_of
 from resdec_vllm.evaluation.errors import EvaluationError
 from resdec_vllm.evaluation.items import Answer, seed_of
-from resdec_vllm.evaluation.methods import STANDARD, Method, Sampler
+from resdec_vllm.evaluation.variants import STANDARD, Sampler, Variant
+from resdec_vllm.serving.decoding import FIELD
 
 RETRY_SECONDS = (0.5, 2.0, 8.0)
 _PASSING = (openai.APIConnectionError, openai.InternalServerError, openai.RateLimitError)
@@ -28,20 +28,20 @@ class ServerBackend:
     def __init__(self, connection: Connection, model: str | None, concurrency: int) -> None:
         self._connection, self._concurrency = connection, concurrency
         self._outages = self._outages_checked = 0
-        self._accepted: set[Method] = set()
+        self._accepted: set[Variant] = set()
         self._path: str | None = None
         self.model = model or self._only_model()
 
-    def prepare(self, methods: Sequence[Method]) -> None:
+    def prepare(self, variants: Sequence[Variant]) -> None:
         async def check(client: openai.AsyncOpenAI) -> None:
             if not self._accepted:
                 await self._require_the_same_server(client)
-            for method in untried:
-                await probes.sample(client, self.model, method.decoding)
-                self._accepted.add(method)
+            for variant in untried:
+                await probes.sample(client, self.model, variant.decoding)
+                self._accepted.add(variant)
 
         try:
-            if untried := [method for method in methods if method not in self._accepted]:
+            if untried := [variant for variant in variants if variant not in self._accepted]:
                 self._with_client(check)
         except openai.APIError as error:
             raise EvaluationError(f"The server failed a test request: {cause_of(error)}") from None
@@ -60,12 +60,12 @@ class ServerBackend:
         return Identity(path=self._path, first_tokens=self._with_client(likeliest))
 
     def answer(self, jobs: Iterator[Job], sampler: Sampler, deliver: Deliver) -> None:
-        requests = ((job, method) for job in jobs for method in job.methods)
+        requests = ((job, variant) for job in jobs for variant in job.variants)
         checking = asyncio.Lock()
 
         async def work(client: openai.AsyncOpenAI) -> None:
-            for job, method in requests:
-                deliver(job, method, await self._ask(client, checking, job, method, sampler))
+            for job, variant in requests:
+                deliver(job, variant, await self._ask(client, checking, job, variant, sampler))
 
         async def work_together(client: openai.AsyncOpenAI) -> None:
             async with asyncio.TaskGroup() as group:
@@ -89,7 +89,7 @@ class ServerBackend:
         client: openai.AsyncOpenAI,
         checking: asyncio.Lock,
         job: Job,
-        method: Method,
+        variant: Variant,
         sampler: Sampler,
     ) -> Answer | str:
         waits = iter(RETRY_SECONDS)
@@ -101,7 +101,7 @@ class ServerBackend:
                         await self._require_the_same_server(client)
                         self._outages_checked = outages
                 server_is_up = True
-                return _answer_in(await self._complete(client, job, method, sampler))
+                return _answer_in(await self._complete(client, job, variant, sampler))
             except _PASSING as error:
                 self._outages += 1
                 if (seconds := next(waits, None)) is not None:
@@ -116,7 +116,7 @@ class ServerBackend:
                 return f"request failed: {cause_of(error)}"
 
     async def _complete(
-        self, client: openai.AsyncOpenAI, job: Job, method: Method, sampler: Sampler, **more: Any
+        self, client: openai.AsyncOpenAI, job: Job, variant: Variant, sampler: Sampler, **more: Any
     ) -> Any:
         content: list[Any] = [{"type": "text", "text": job.item.question}]
         if job.picture:
@@ -130,8 +130,8 @@ class ServerBackend:
             seed=seed_of(sampler.seed, job.item.id),
             # Whatever is left out would come from the server's or the model's defaults.
             extra_body={
-                FIELD: method.decoding,
-                "min_p": method.min_p,
+                FIELD: variant.decoding,
+                "min_p": variant.min_p,
                 "top_k": sampler.top_k,
                 "repetition_penalty": 1.0,
             },

@@ -1,13 +1,13 @@
-"""Work that a batch's questions and methods share: image features, and the prompt's pass."""
+"""Work that a batch's questions and variants share: image features, and the prompt's pass."""
 
 import inspect
-from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from copy import deepcopy
 from typing import Any
 
 import torch
+from cachetools import LRUCache
 from torch import Tensor
 from transformers import GenerationMixin
 
@@ -20,8 +20,7 @@ class ImageFeatures:
     def __init__(self, model: Any) -> None:
         self._encode = model.base_model.get_image_features
         self._arguments = set(inspect.signature(self._encode).parameters)
-        self._kept: OrderedDict[str, tuple[Any, int]] = OrderedDict()
-        self._bytes = 0
+        self._kept: LRUCache[str, Any] = LRUCache(CACHE_BYTES, lambda each: _size(each[1].values()))
 
     @staticmethod
     def suit(model: Any) -> bool:
@@ -36,21 +35,14 @@ class ImageFeatures:
 
     def of(self, digest: str, inputs: Callable[[], Mapping[str, Any]]) -> Any:
         """`inputs` gives the processor's output for that image alone."""
-        if digest not in self._kept:
+        if (features := self._kept.get(digest)) is None:
             given = {name: value for name, value in inputs().items() if name in self._arguments}
             output = self._encode(**given, return_dict=True)
             # The same fields that transformers repeats for `num_return_sequences`.
-            fields = {
-                name: output[name]
-                for name in ("pooler_output", "deepstack_features")
-                if name in output
-            }
-            self._kept[digest] = (type(output), fields), _size(list(fields.values()))
-            self._bytes += self._kept[digest][1]
-        self._kept.move_to_end(digest)
-        features = self._kept[digest][0]
-        while self._bytes > CACHE_BYTES and len(self._kept) > 1:
-            self._bytes -= self._kept.popitem(last=False)[1][1]
+            names = (name for name in ("pooler_output", "deepstack_features") if name in output)
+            features = type(output), {name: output[name] for name in names}
+            with suppress(ValueError):  # larger than the whole cache
+                self._kept[digest] = features
         return features
 
     def in_place_of_pixels(self, inputs: Mapping[str, Any], each: Sequence[Any]) -> dict[str, Any]:

@@ -7,15 +7,15 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from resdec_vllm.core.params import AnyParams
 from resdec_vllm.evaluation.backends.base import Job
 from resdec_vllm.evaluation.backends.local import MODEL_ERRORS, LocalBackend, failure_of
 from resdec_vllm.evaluation.errors import EvaluationError
-from resdec_vllm.evaluation.explanation import grounded, resdec
 from resdec_vllm.evaluation.explanation.layout import layout_of
 from resdec_vllm.evaluation.images import ImageError, Picture
 from resdec_vllm.evaluation.items import Item
-from resdec_vllm.evaluation.methods import STANDARD, Method, Model, Sampler
+from resdec_vllm.evaluation.variants import STANDARD, Model, Sampler, Variant
+from resdec_vllm.methods import Method
+from resdec_vllm.methods.explanation import Change, Trace
 
 
 @dataclass(frozen=True)
@@ -27,53 +27,45 @@ class Explanation:
     standard: str
     guided: str
     pieces: list[str]  # the method's answer, token by token
-    changes: Mapping[int, resdec.Change | grounded.Change]
+    changes: Mapping[int, Change]
 
 
 def explain(
-    model: Model, image: Path, question: str, params: AnyParams, max_tokens: int
+    model: Model, image: Path, question: str, method: Method, max_tokens: int
 ) -> Explanation:
     try:
         picture = Picture.read(image.name, image.parent)
-        picture.decode()
+        pixels = picture.decode()
     except ImageError as error:
         raise EvaluationError(f"{image}: {error}") from None
-    backend, methods = LocalBackend(model, batch_size=1), [STANDARD, Method.of(params)]
-    jobs = [Job(Item("", question, (), image.name, ""), picture, methods)]
-    steps: list[Any] = []
+    backend, variants = LocalBackend(model, batch_size=1), [STANDARD, Variant(method)]
+    jobs = [Job(Item("", question, (), image.name, ""), picture, variants)]
+    checkpoint, steps = backend.checkpoint, list[Any]()
     try:
-        [standard], [guided] = backend.tokens(jobs, methods, Sampler(max_tokens), steps.append)
+        inputs = checkpoint.inputs(jobs)
+        answers = backend.tokens(jobs, variants, Sampler(max_tokens), steps.append, inputs)
+        [standard], [guided] = answers
     except MODEL_ERRORS as error:
         raise EvaluationError(failure_of(error)) from None
-    checkpoint = backend.checkpoint
-    prompt, decode = checkpoint.prompt_of(jobs[0]), checkpoint.processor.decode
+    decode = checkpoint.processor.decode
 
     def name(token: int) -> str:
         return json.dumps(decode([token]), ensure_ascii=False)
 
-    changed = {
-        at: (step, token)
-        for at, (step, token) in enumerate(zip(steps, guided, strict=False))
-        if token != step.ids[0, 0]
-    }
-    changes: Mapping[int, resdec.Change | grounded.Change]
-    if sight := backend.sight:
-        layout = layout_of(checkpoint, jobs[0])
-        changes = grounded.changes_of(changed, sight, layout, name)
-    else:
-        changes = {
-            at: resdec.change_of(step, token, prompt + guided[:at], name)
-            for at, (step, token) in changed.items()
-        }
+    pairs = enumerate(zip(steps, guided, strict=False))
+    changed = {at: step for at, (step, token) in pairs if token != step.ids[0, 0]}
+    states = backend.image_states
+    layout = layout_of(checkpoint, pixels, inputs) if states else None
+    trace = Trace(checkpoint.prompt_of(inputs), guided, changed, name, pixels, states, layout)
     return Explanation(
         model.name,
-        methods[1],
+        method,
         picture,
         question,
         checkpoint.answer_of(standard).text,
         checkpoint.answer_of(guided).text,
         _pieces(decode, guided),
-        changes,
+        method.explain(trace),
     )
 
 

@@ -1,29 +1,21 @@
 """Where in the picture each image position lies."""
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL.Image import Image
 
-from resdec_vllm.evaluation.backends.base import Job
 from resdec_vllm.evaluation.backends.checkpoint import Checkpoint
+from resdec_vllm.methods.explanation import Layout
 
 Values = NDArray[np.floating]
 
 
-class Layout(NamedTuple):
-    arrange: Callable[[Values], Values]  # from a value for each position, to a grid of them
-    # The part of the picture that the grid covers, as shares of its width and its height.
-    covers: tuple[float, float] = (1, 1)
-
-
-def layout_of(checkpoint: Checkpoint, job: Job) -> Layout | None:
+def layout_of(checkpoint: Checkpoint, image: Image, inputs: dict[str, Any]) -> Layout | None:
     """None where positions are not known to be a grid. InstructBLIP's are learned queries."""
-    assert job.picture is not None
-    image, images = job.picture.decode(), checkpoint.processor.image_processor
-    kind, inputs = checkpoint.model.config.model_type, checkpoint.inputs([job])
+    images, kind = checkpoint.processor.image_processor, checkpoint.model.config.model_type
     if kind in ("idefics3", "smolvlm"):
         tiles = images([[image]], return_row_col_info=True)
         return Layout(lambda values: _tiled(values, tiles["rows"][0][0], tiles["cols"][0][0]))

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from resdec_vllm.evaluation.errors import EvaluationError
-from resdec_vllm.evaluation.explanation import resdec
 from resdec_vllm.evaluation.explanation.answers import Explanation
 from resdec_vllm.evaluation.reports import pages, plots, terminal
 from resdec_vllm.evaluation.reports.sections import Cell
+from resdec_vllm.evaluation.variants import Variant
 
 
 def require_a_page(path: Path) -> None:
@@ -15,14 +15,9 @@ def require_a_page(path: Path) -> None:
 
 
 def publish(found: Explanation, path: Path) -> None:
-    picture, label = found.picture, found.method.label
-    name = "Grounded decoding" if found.method.grounded else "ResDec"
-    drawn = {
-        at: plots.change(each) if isinstance(each, resdec.Change) else plots.evidence(each, picture)
-        for at, each in found.changes.items()
-    }
-    template = "grounded.html" if found.method.grounded else "resdec.html"
-    image = picture.thumbnail_url()
-    pages.write_page(path, template, found=found, name=name, image=image, plots=drawn)
+    name, label = found.method.title, Variant(found.method).label
+    drawn = {at: plots.change(each) for at, each in found.changes.items()}
+    shown = {"name": name, "label": label, "image": found.picture.thumbnail_url(), "plots": drawn}
+    pages.write_page(path, "explanation.html", found=found, **shown)
     changed = f"{name} changed {len(found.changes)} of its {len(found.pieces)} tokens: see {path}"
     terminal.show(map(Cell, (f"standard: {found.standard}", f"{label}: {found.guided}", changed)))

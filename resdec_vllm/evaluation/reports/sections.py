@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from resdec_vllm.evaluation.benchmarks.base import Benchmark
 from resdec_vllm.evaluation.comparison import Comparison, Outcome, Summary, Table, reasons
 from resdec_vllm.evaluation.items import Item
-from resdec_vllm.evaluation.methods import STANDARD
 from resdec_vllm.evaluation.statistics import NO_CLEAR_DIFFERENCE, Difference, Estimate
 from resdec_vllm.evaluation.tuning import Tuning
+from resdec_vllm.evaluation.variants import STANDARD
 
 
 class Cell(NamedTuple):

@@ -1,1 +1,0 @@
-"""The maths and its batched state. Imports neither vLLM nor pydantic."""

@@ -1,1 +1,0 @@
-"""The grounded method: its step, the evidence from images, and what it keeps of answers."""

@@ -1,0 +1,71 @@
+"""Requests and tokens, counted as they leave for the client.
+
+The engine's own counts would include what it generates past a stop string or a disconnection.
+"""
+
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from contextvars import ContextVar
+from typing import Any
+
+from resdec_vllm.engine.worker_stats import fetcher
+from resdec_vllm.methods import STANDARD
+from resdec_vllm.serving.decoding import name_of, parse_flat
+from resdec_vllm.serving.metrics import metrics
+
+Outputs = AsyncGenerator[Any, None]
+
+# Beam search asks the engine for each token of each beam, and none of those is an answer.
+_in_beam_search = ContextVar("in_beam_search", default=False)
+
+
+def _count(output: Any, method: str, counted: dict[int, int] | None = None) -> None:
+    """`counted` is each choice's length so far, where outputs repeat the earlier tokens."""
+    tokens = 0
+    for choice in output.outputs:
+        if choice.finish_reason == "error":
+            return
+        tokens += len(choice.token_ids)
+        if counted is not None:
+            tokens -= counted.get(choice.index, 0)
+            counted[choice.index] = len(choice.token_ids)
+    metrics().tokens[method].inc(tokens)
+    if output.finished and all(choice.finish_reason != "abort" for choice in output.outputs):
+        metrics().requests[method].inc()
+
+
+async def _counting(outputs: Outputs, params: Any, engine: Any) -> Outputs:
+    counted: dict[int, int] | None = {} if params.output_kind.name == "CUMULATIVE" else None
+    method = None
+    # Closing the inner generator is what aborts a request.
+    async with aclosing(outputs):
+        async for output in outputs:
+            # Not before an output has shown that the arguments are valid.
+            method = method or name_of(parse_flat(params.extra_args))
+            _count(output, method, counted)
+            yield output
+    if method != STANDARD:
+        fetcher.if_stale(engine)
+
+
+def generate(
+    original: Callable[..., Outputs],
+    engine: Any,
+    prompt: Any,
+    sampling_params: Any,
+    *args: Any,
+    **kwargs: Any,
+) -> Outputs:
+    outputs = original(engine, prompt, sampling_params, *args, **kwargs)
+    return outputs if _in_beam_search.get() else _counting(outputs, sampling_params, engine)
+
+
+async def beam_search(original: Callable[..., Outputs], *args: Any, **kwargs: Any) -> Outputs:
+    before = _in_beam_search.set(True)
+    try:
+        outputs = [output async for output in original(*args, **kwargs)]
+    finally:
+        _in_beam_search.reset(before)
+    for output in outputs:
+        _count(output, STANDARD)
+        yield output

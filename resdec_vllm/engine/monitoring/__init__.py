@@ -1,1 +1,0 @@
-"""What feeds the metrics, from each of vLLM's processes."""

@@ -1,0 +1,38 @@
+"""What the `decoding` field accepts on this server, as JSON Schema."""
+
+from typing import Any
+
+from resdec_vllm.methods import DEFAULT
+from resdec_vllm.methods.base import Parameter
+from resdec_vllm.serving.decoding import choices
+from resdec_vllm.serving.settings import current_settings
+
+
+def parameter_schema(parameter: Parameter) -> dict[str, Any]:
+    setting = parameter.setting
+    return {
+        "type": "integer" if parameter.is_integer else "number",
+        "default": parameter.default,
+        "minimum": parameter.minimum,
+        "maximum": getattr(current_settings(), setting) if setting else parameter.maximum,
+        "description": parameter.help,
+    }
+
+
+def field_schema() -> dict[str, Any]:
+    objects = [
+        {
+            "title": f"{name.capitalize()}Options",
+            "type": "object",
+            "properties": {"method": {"type": "string", "const": name}}
+            | {key: parameter_schema(each) for key, each in parameters.items()},
+            "required": [] if name == DEFAULT.name else ["method"],
+            "additionalProperties": False,
+        }
+        for name, parameters in choices().items()
+    ]
+    return {
+        "title": "Decoding",
+        "description": "A decoding method of resdec-vllm. If absent, the server's default.",
+        "anyOf": [{"type": "string", "enum": list(choices())}, *objects, {"type": "null"}],
+    }

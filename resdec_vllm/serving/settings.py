@@ -1,0 +1,111 @@
+"""A server's settings. They travel in the environment, which all of vLLM's processes inherit."""
+
+import json
+import os
+from functools import cache
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PlainValidator, ValidationError, field_validator, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from resdec_vllm.methods import Method
+from resdec_vllm.methods.resdec import MAX_WINDOW, ResDec
+from resdec_vllm.runtime.limits import MAX_POOL
+from resdec_vllm.serving.decoding import parse_text
+
+PLUGIN_NAME = "resdec"
+
+
+def variable_of(setting: str) -> str:
+    return f"RESDEC_{setting.upper()}"
+
+
+class SettingsError(Exception):
+    def __init__(self, setting: str, problem: object) -> None:
+        super().__init__(f"{variable_of(setting)} (--{setting.replace('_', '-')}): {problem}")
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="RESDEC_", enable_decoding=False, validate_default=False, frozen=True
+    )
+
+    default_decoding: Annotated[Method | None, PlainValidator(parse_text)] = Field(
+        default=None,
+        description="For requests with no `decoding`: standard (default), a method, or JSON.",
+    )
+    history: Literal["hidden", "logits"] = Field(
+        default="hidden",
+        description="What is kept of past positions: hidden (default, exact) or logits (compact).",
+    )
+    history_width: int = Field(
+        default=MAX_POOL,
+        ge=2,
+        le=8192,
+        description="With --history logits: how many are kept (512).",
+    )
+    # No lower than the default window, so that plain "resdec" works on every server.
+    max_window: int = Field(
+        default=MAX_WINDOW,
+        ge=ResDec.window,
+        le=MAX_WINDOW,
+        description="The longest window that is served (16), which sizes the history.",
+    )
+    fusion: Literal["on", "off"] = Field(
+        default="on", description="on (default) compiles the step at start-up; off starts sooner."
+    )
+    guard: Literal["on", "off"] = Field(
+        default="off",
+        description="on (default with an API key) needs the key on every route, and fetches media "
+        "only from allowed hosts. With no key, a host beyond loopback needs off.",
+    )
+    open_routes: tuple[str, ...] = Field(
+        default=("/health",),
+        description="With the guard: routes that need no key, with commas (/health).",
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, texts: dict[str, str]) -> dict[str, str]:
+        """Compose and Helm pass an unset value as an empty one."""
+        return {name: text.strip() for name, text in texts.items() if text.strip()}
+
+    @field_validator("open_routes", mode="before")
+    @classmethod
+    def _routes(cls, text: str) -> list[str]:
+        routes = text.replace(",", " ").split()
+        if not all(route.startswith("/") for route in routes):
+            raise ValueError(f"must be routes such as /health,/metrics, got {json.dumps(text)}")
+        return routes
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if "history_width" in self.model_fields_set and self.history != "logits":
+            raise SettingsError("history_width", 'only the history "logits" has a width')
+        if "open_routes" in self.model_fields_set and self.guard != "on":
+            raise SettingsError("open_routes", "has no effect unless RESDEC_GUARD is on")
+        plugins = os.environ.get("VLLM_PLUGINS", PLUGIN_NAME).split(",")
+        if self.guard == "on" and PLUGIN_NAME not in plugins:
+            raise SettingsError("guard", f"cannot be on unless VLLM_PLUGINS names {PLUGIN_NAME}")
+        if self.default_decoding and (excess := self.exceeded_by(self.default_decoding)):
+            name, setting, value = excess
+            raise SettingsError(setting, f"is below the default's {name} of {value}")
+        return self
+
+    def exceeded_by(self, method: Method) -> tuple[str, str, Any] | None:
+        """A parameter that is above this server's limit, the limit's setting, and the value."""
+        for name, parameter in method.parameters().items():
+            if parameter.setting and getattr(method, name) > getattr(self, parameter.setting):
+                return name, parameter.setting, getattr(method, name)
+        return None
+
+
+@cache
+def current_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        theirs = f"{error['msg'].removeprefix('Input ')}, got {json.dumps(error['input'])}"
+        problem = error.get("ctx", {}).get("error", theirs)
+        raise SettingsError(str(error["loc"][0]), problem) from None

@@ -1,0 +1,57 @@
+import pytest
+
+from resdec_vllm.methods.resdec import ResDec
+from resdec_vllm.serving.settings import SettingsError
+from tests.support.settings import changed_settings
+
+DEFAULT, HISTORY, WIDTH = "RESDEC_DEFAULT_DECODING", "RESDEC_HISTORY", "RESDEC_HISTORY_WIDTH"
+WINDOW, FUSION = "RESDEC_MAX_WINDOW", "RESDEC_FUSION"
+GUARD, OPEN = "RESDEC_GUARD", "RESDEC_OPEN_ROUTES"
+
+
+@pytest.mark.parametrize(
+    ("environment", "expected"),
+    [
+        ({DEFAULT: "", HISTORY: " ", WIDTH: ""}, {}),
+        ({DEFAULT: "standard", HISTORY: "hidden", WINDOW: "16", FUSION: "on", GUARD: "off"}, {}),
+        ({HISTORY: "logits", WIDTH: "512"}, {"history": "logits"}),
+        ({GUARD: "on", OPEN: "/a, /b"}, {"guard": "on", "open_routes": ("/a", "/b")}),
+        ({DEFAULT: "resdec\r\n"}, {"default_decoding": ResDec()}),
+        ({DEFAULT: '"resdec"'}, {"default_decoding": ResDec()}),
+        ({DEFAULT: ' {"window": 4}'}, {"default_decoding": ResDec(window=4)}),
+        ({HISTORY: "logits", WIDTH: "8192"}, {"history": "logits", "history_width": 8192}),
+        (
+            {WINDOW: "8", FUSION: "off", DEFAULT: "resdec"},
+            {"default_decoding": ResDec(), "max_window": 8, "fusion": "off"},
+        ),
+    ],
+)
+def test_accepted(environment, expected):
+    assert changed_settings(environment) == expected
+
+
+@pytest.mark.parametrize(
+    ("environment", "message"),
+    [
+        ({DEFAULT: "vcd"}, f'{DEFAULT} (--default-decoding): decoding must be "resdec",'),
+        ({DEFAULT: "{alpha: 1}"}, f"{DEFAULT} (--default-decoding): is not valid JSON"),
+        ({DEFAULT: '{"alpha": 2}'}, f"{DEFAULT} (--default-decoding): decoding.alpha must be"),
+        ({HISTORY: "states"}, f"{HISTORY} (--history): should be 'hidden' or 'logits'"),
+        ({HISTORY: "logits", WIDTH: "1"}, f"{WIDTH} (--history-width): should be greater than"),
+        (
+            {HISTORY: "logits", WIDTH: "1e3"},
+            f"{WIDTH} (--history-width): should be a valid integer",
+        ),
+        ({WIDTH: "64"}, f'{WIDTH} (--history-width): only the history "logits" has a width'),
+        ({WINDOW: "7"}, f"{WINDOW} (--max-window): should be greater than or equal to 8, got"),
+        ({WINDOW: "8", DEFAULT: '{"window": 9}'}, f"{WINDOW} (--max-window): is below the default"),
+        ({GUARD: "on", OPEN: "metrics"}, f"{OPEN} (--open-routes): must be routes such as"),
+        ({OPEN: "/metrics"}, f"{OPEN} (--open-routes): has no effect unless {GUARD} is on"),
+        ({GUARD: "on", "VLLM_PLUGINS": "resdec_cpu"}, f"{GUARD} (--guard): cannot be on unless"),
+        ({FUSION: "0"}, f"{FUSION} (--fusion): should be 'on' or 'off'"),
+    ],
+)
+def test_an_error_names_the_variable_and_its_flag(environment, message):
+    with pytest.raises(SettingsError) as caught:
+        changed_settings(environment)
+    assert str(caught.value).startswith(message)
