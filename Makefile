@@ -11,11 +11,14 @@ COMPOSE := docker compose --file deploy/compose/compose.yaml \
 	$(if $(CPU),--file deploy/compose/compose.cpu.yaml)
 SAMPLE := tests/test_cli.py tests/serving/test_decoding.py tests/methods/test_guide_logits.py \
 	tests/generation/test_grounded.py tests/evaluation/test_eval.py
+QUICK := tests/methods tests/runtime tests/serving tests/test_image_cache.py tests/test_patching.py \
+	$(patsubst %,tests/evaluation/test_%.py,custom reading records) \
+	$(patsubst %,--ignore tests/runtime/test_%.py,memory sharded_head)
 
 # uv installs no bytecode, and without a cache every vLLM process compiles its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: serve up down test test-image test-versions lint bench bench-load gpu install
+.PHONY: serve up down test test-quick test-image test-versions lint bench bench-load gpu install
 
 serve: install
 	$(BIN)/resdec serve "$(MODEL)" --port "$(PORT)" $(ARGS)
@@ -34,6 +37,9 @@ $(SECRETS):
 
 test: lint $(if $(shell command -v micromamba),$(PROGRAMS)/bin/helm)
 	PATH="$$PATH:$(CURDIR)/$(PROGRAMS)/bin" $(BIN)/pytest --numprocesses 2 $(ARGS)
+
+test-quick: install
+	$(BIN)/pytest --numprocesses 2 $(QUICK) $(ARGS)
 
 test-image: install
 	$(BIN)/pytest --capture=no tests/image/check_image.py $(ARGS)

@@ -120,7 +120,7 @@ def report(*call):
     args = vars(call[-1]) | {"guard": os.environ.get("RESDEC_GUARD")}
     print(json.dumps(args, default=lambda value: type(value).__name__))
 
-Patch("vllm.entrypoints.cli.serve:ServeSubcommand.cmd", "", report).install()
+Patch("vllm.entrypoints.cli.serve:ServeSubcommand.cmd()", report).install()
 if sys.argv[1] == "stock":
     from vllm.entrypoints.cli.main import main
 else:

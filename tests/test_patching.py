@@ -24,16 +24,16 @@ def doubled(original, *args):
 def test_a_patch_wraps_its_target(module, already_imported):
     if already_imported:
         importlib.import_module(module)
-    Patch(f"{module}:Runner.sample", "self states", doubled).install()
+    Patch(f"{module}:Runner.sample(self, states)", doubled).install()
     assert importlib.import_module(module).Runner().sample(4) == 8
 
 
 @pytest.mark.parametrize(
     ("target", "parameters", "problem"),
-    [("Runner.draw", "", "Runner.draw is missing"), ("Runner.sample", "self batch", "takes")],
+    [("Runner.draw", "", "Runner.draw is missing"), ("Runner.sample", "self, batch", "takes")],
 )
 def test_a_changed_target_stops_the_import(module, target, parameters, problem):
-    Patch(f"{module}:{target}", parameters, doubled).install()
+    Patch(f"{module}:{target}({parameters})", doubled).install()
     with pytest.raises(IncompatibleVllmError, match=problem):
         importlib.import_module(module)
 
@@ -41,7 +41,7 @@ def test_a_changed_target_stops_the_import(module, target, parameters, problem):
 @pytest.mark.parametrize("name", ["no_such_module", "no_such_package.module"])
 def test_a_missing_module_is_reported_at_once(name):
     with pytest.raises(IncompatibleVllmError, match=f"{name} is missing"):
-        Patch(f"{name}:sample", "", doubled).install()
+        Patch(f"{name}:sample()", doubled).install()
 
 
 def test_a_missing_field_is_named():

@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer import BadParameter, Option
 
 from resdec_vllm.cli import options
+from resdec_vllm.cli.options import in_panel
 from resdec_vllm.evaluation.benchmarks.base import Files
 from resdec_vllm.evaluation.benchmarks.catalogue import BENCHMARKS, open_benchmark
 from resdec_vllm.evaluation.errors import EvaluationError, printable
@@ -21,30 +23,66 @@ if TYPE_CHECKING:
     from resdec_vllm.evaluation.run import Run
 
 
+def _temperature(value: float) -> float:
+    # vLLM would raise a smaller one to 0.01, and refuses a larger one.
+    if value != 0 and not 0.01 <= value <= 2:
+        raise BadParameter("must be 0, or from 0.01 to 2")
+    return value
+
+
+def _top_p(value: float) -> float:
+    if not 0 < value <= 1:
+        raise BadParameter("must be above 0 and at most 1")
+    return value
+
+
 @dataclass(frozen=True)
 class Experiment:
     name: options.Name
-    out: options.Out = None
+    out: Annotated[
+        Path | None,
+        Option(file_okay=False, help="The run's folder. By default runs/BENCHMARK, or its -tune."),
+    ] = None
     as_json: options.AsJson = False
     questions: options.Questions = None
-    images: options.Images = None
+    images: Annotated[
+        Path | None,
+        in_panel(
+            "Data", "The images' folder. By default the questions'.", exists=True, file_okay=False
+        ),
+    ] = None
     annotations: options.Annotations = None
     synonyms: options.Synonyms = None
-    limit: options.Limit = None
-    suffix: options.Suffix = None
-    model: options.ModelName = None
-    base_url: options.BaseUrl = None
-    api_key: options.ApiKey = None
-    concurrency: options.Concurrency = 16
-    timeout: options.Timeout = 600
-    batch_size: options.BatchSize = 16
+    limit: Annotated[
+        int | None, in_panel("Data", "Use this many images, drawn by --seed.", min=1)
+    ] = None
+    suffix: Annotated[str | None, in_panel("Data", "A line to add to every question.")] = None
+    model: Annotated[
+        str | None,
+        in_panel("Model", "A model to load here. With --base-url, its name on the server."),
+    ] = None
+    base_url: Annotated[
+        str | None, in_panel("Model", "A server with the plugin: http://HOST:PORT/v1.")
+    ] = None
+    api_key: Annotated[
+        str | None, in_panel("Model", "The server's key.", envvar="VLLM_API_KEY")
+    ] = None
+    concurrency: Annotated[int, in_panel("Model", "Server: requests at once.", min=1, max=1000)] = (
+        16
+    )
+    timeout: Annotated[
+        float, in_panel("Model", "Server: seconds a request.", min=1, callback=options.finite)
+    ] = 600
+    batch_size: Annotated[int, in_panel("Model", "Here: questions at once.", min=1)] = 16
     dtype: options.Dtype = None
     processor_kwargs: options.ProcessorKwargs = None
-    max_tokens: options.MaxTokens = None
-    temperature: options.Temperature = 0
-    top_p: options.TopP = 1
-    top_k: options.TopK = 0
-    seed: options.Seed = 0
+    max_tokens: Annotated[int | None, in_panel("Sampler", "By default the benchmark's.", min=1)] = (
+        None
+    )
+    temperature: Annotated[float, in_panel("Sampler", "0 is greedy.", callback=_temperature)] = 0
+    top_p: Annotated[float, in_panel("Sampler", "1 keeps every token.", callback=_top_p)] = 1
+    top_k: Annotated[int, in_panel("Sampler", "0 keeps every token.", min=0)] = 0
+    seed: Annotated[int, in_panel("Sampler", "For sampling, and for drawing images.")] = 0
 
     @property
     def sampler(self) -> Sampler:

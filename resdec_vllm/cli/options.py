@@ -58,67 +58,30 @@ def finite(value: float | None) -> float | None:
     return value
 
 
-def _temperature(value: float) -> float:
-    # vLLM would raise a smaller one to 0.01, and refuses a larger one.
-    if value != 0 and not 0.01 <= value <= 2:
-        raise BadParameter("must be 0, or from 0.01 to 2")
-    return value
-
-
-def _top_p(value: float) -> float:
-    if not 0 < value <= 1:
-        raise BadParameter("must be above 0 and at most 1")
-    return value
-
-
 def _json_object(text: str) -> dict[str, Any]:
     if not isinstance(value := json.loads(text), dict):
         raise BadParameter("must be a JSON object")
     return value
 
 
-def _in(panel: str, description: str, **options: Any) -> Any:
+def in_panel(panel: str, description: str, **options: Any) -> Any:
     return Option(help=description, rich_help_panel=panel, **options)
 
 
 Name = Annotated[BenchmarkName, Argument(metavar="BENCHMARK", help=", ".join(BENCHMARKS))]
 AsJson = Annotated[bool, Option("--json", help="Print JSON in place of the tables.")]
-Out = Annotated[
-    Path | None,
-    Option(file_okay=False, help="The run's folder. By default runs/BENCHMARK, or its -tune."),
-]
 
-Questions = Annotated[Path | None, _in("Data", "The question file or folder.", exists=True)]
-Images = Annotated[
-    Path | None,
-    _in("Data", "The images' folder. By default the questions'.", exists=True, file_okay=False),
-]
+Questions = Annotated[Path | None, in_panel("Data", "The question file or folder.", exists=True)]
 Annotations = Annotated[
     list[Path] | None,
-    _in("Data", "chair: COCO's files (repeat it). amber: annotations.json.", exists=True),
+    in_panel("Data", "chair: COCO's files (repeat it). amber: annotations.json.", exists=True),
 ]
 Synonyms = Annotated[
-    Path | None, _in("Data", "chair: its synonyms.txt.", exists=True, dir_okay=False)
+    Path | None, in_panel("Data", "chair: its synonyms.txt.", exists=True, dir_okay=False)
 ]
-Limit = Annotated[int | None, _in("Data", "Use this many images, drawn by --seed.", min=1)]
-Suffix = Annotated[str | None, _in("Data", "A line to add to every question.")]
 
-ModelName = Annotated[
-    str | None, _in("Model", "A model to load here. With --base-url, its name on the server.")
-]
-BaseUrl = Annotated[str | None, _in("Model", "A server with the plugin: http://HOST:PORT/v1.")]
-ApiKey = Annotated[str | None, _in("Model", "The server's key.", envvar="VLLM_API_KEY")]
-Concurrency = Annotated[int, _in("Model", "Server: requests at once.", min=1, max=1000)]
-Timeout = Annotated[float, _in("Model", "Server: seconds a request.", min=1, callback=finite)]
-BatchSize = Annotated[int, _in("Model", "Here: questions at once.", min=1)]
-Dtype = Annotated[Precision | None, _in("Model", "Here: float32 on a CPU, otherwise auto.")]
+Dtype = Annotated[Precision | None, in_panel("Model", "Here: float32 on a CPU, otherwise auto.")]
 ProcessorKwargs = Annotated[
     dict[str, Any] | None,
-    _in("Model", "Here: for the model's processor.", parser=_json_object, metavar="JSON"),
+    in_panel("Model", "Here: for the model's processor.", parser=_json_object, metavar="JSON"),
 ]
-
-MaxTokens = Annotated[int | None, _in("Sampler", "By default the benchmark's.", min=1)]
-Temperature = Annotated[float, _in("Sampler", "0 is greedy.", callback=_temperature)]
-TopP = Annotated[float, _in("Sampler", "1 keeps every token.", callback=_top_p)]
-TopK = Annotated[int, _in("Sampler", "0 keeps every token.", min=0)]
-Seed = Annotated[int, _in("Sampler", "For sampling, and for drawing images.")]

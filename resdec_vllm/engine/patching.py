@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import fields
 from importlib.util import find_spec
@@ -17,9 +18,8 @@ from resdec_vllm.engine.version import SUPPORTED, IncompatibleVllmError
 class Patch(NamedTuple):
     """Calls of the target go to `wrapper(original, *args, **kwargs)`."""
 
-    target: str  # module:path
-    # The parameters that the target must begin with. With None, `wrapper` is a method to add.
-    parameters: str | None
+    # As "module:path(its, first, parameters)". With no brackets, `wrapper` is a method to add.
+    target: str
     wrapper: Callable[..., Any]
     process: str = ""
     reason: str = ""
@@ -38,17 +38,18 @@ class Patch(NamedTuple):
         wrapt.register_post_import_hook(self._apply, module)
 
     def _apply(self, module: ModuleType) -> None:
-        path, _, name = self.target.partition(":")[2].rpartition(".")
+        where, wraps, parameters = self.target.partition("(")
+        path, _, name = where.partition(":")[2].rpartition(".")
         try:
             owner = attrgetter(path)(module) if path else module
-            if self.parameters is None:
+            if not wraps:
                 return setattr(owner, name, self.wrapper)
             original = getattr(owner, name)
         except AttributeError:
-            raise unexpected(self.target, "is missing") from None
-        found, wanted = [*inspect.signature(original).parameters], self.parameters.split()
+            raise unexpected(where, "is missing") from None
+        found, wanted = [*inspect.signature(original).parameters], re.findall(r"\w+", parameters)
         if found[: len(wanted)] != wanted:
-            raise unexpected(self.target, f"takes {found}, not {wanted}")
+            raise unexpected(where, f"takes {found}, not {wanted}")
 
         @functools.wraps(original)
         def wrapped(*args: Any, **kwargs: Any) -> Any:

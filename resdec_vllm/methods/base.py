@@ -1,21 +1,20 @@
 """What a decoding method provides. The interface is not public.
 
-Commands that run no model start without torch, so a method's class imports the rest of its folder
-only inside the functions that need it.
+A method's folder has its class, and `state.py`, `processor.py` and `explanation.py`. Those are
+imported when they are first needed, so that commands which run no model start without torch.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import cache
+from importlib import import_module
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
     from resdec_vllm.methods.explanation import Change, Trace
     from resdec_vllm.runtime.generate_call import Call
     from resdec_vllm.runtime.state import State, Worker
@@ -96,14 +95,15 @@ class Method(ABC):
         return tuple(vars(self).values())
 
     @classmethod
-    @abstractmethod
     def new_state(cls, worker: Worker) -> State:
         """What serves all its requests in an engine."""
+        state: State = import_module(f"{cls.__module__}.state").MethodState(worker)
+        return state
 
-    @abstractmethod
-    def logits_processor(self, call: Call) -> Callable[[Tensor, Tensor], Tensor]:
+    def logits_processor(self, call: Call) -> Any:
         """What serves one call of `generate` in transformers."""
+        return import_module(f"{self.__module__}.processor").Processor(self, call)
 
-    def explain(self, trace: Trace) -> Mapping[int, Change]:
+    def explain(self, trace: Trace) -> dict[int, Change]:
         """Why each token in `trace.steps` changed."""
-        raise NotImplementedError(f"{self.title} cannot be explained.")
+        return dict(import_module(f"{self.__module__}.explanation").changes_of(trace))

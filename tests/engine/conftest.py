@@ -1,10 +1,14 @@
-"""Shared servers. Each has another kind of head, so that heads need no servers of their own."""
+"""Shared servers. Each has another kind of head, so that heads need no servers of their own.
+
+Compiling is most of a start. `seeing` and `compact` run the fused step, and so do SmolVLM, bfloat16
+and tensor parallelism.
+"""
 
 import pytest
 
 from tests.support import checkpoints, toy_method, vision
 from tests.support.server import GUARDED, ROOT
-from tests.support.tiny import CRAMPED, SPECULATION, serving
+from tests.support.tiny import CRAMPED, SPECULATION, UNFUSED, serving
 
 WIDTH = 24
 NO_REPEATS = "vllm.model_executor.models.ming_v3_asr_logits_processor:NoRepeatNGramLogitsProcessor"
@@ -19,14 +23,16 @@ def roomy(tmp_path_factory):
         *("--logits-processors", NO_REPEATS),
         *("--enable-auto-tool-choice", "--tool-call-parser", "granite-20b-fc"),
     )
-    with serving(checkpoints.gemma, tmp_path_factory.mktemp("roomy"), *flags) as server:
+    with serving(checkpoints.gemma, tmp_path_factory.mktemp("roomy"), *flags, **UNFUSED) as server:
         yield server
 
 
 @pytest.fixture(scope="package")
 def cramped(tmp_path_factory):
     flags = (*CRAMPED, "--enable-prompt-tokens-details", "--enable-logging-iteration-details")
-    with serving(checkpoints.granite, tmp_path_factory.mktemp("cramped"), *flags) as server:
+    with serving(
+        checkpoints.granite, tmp_path_factory.mktemp("cramped"), *flags, **UNFUSED
+    ) as server:
         yield server
 
 
@@ -43,7 +49,9 @@ def seeing(tmp_path_factory):
 @pytest.fixture(scope="package")
 def speculating(tmp_path_factory):
     flags = (*CRAMPED, *SPECULATION, "--logprobs-mode", "processed_logprobs")
-    with serving(checkpoints.phi, tmp_path_factory.mktemp("speculating"), *flags) as server:
+    with serving(
+        checkpoints.phi, tmp_path_factory.mktemp("speculating"), *flags, **UNFUSED
+    ) as server:
         yield server
 
 

@@ -47,7 +47,7 @@ def test_bfloat16(checkpoint, flags, head, tmp_path):
     flags += ("--dtype", "bfloat16", "--max-logprobs", -1, "--logprobs-mode", "raw_logits")
     everything = dict.fromkeys(["logprobs", "prompt_logprobs"], checkpoints.VOCAB)
     bodies = [body | everything | {"return_tokens_as_token_ids": True} for body in mixed_requests()]
-    # test_parallelism.py runs an opaque head with the fused step.
+    # An opaque head has no stage of its own.
     environment = UNFUSED if head == "opaque" else {}
     with serving(checkpoint, tmp_path, *flags, **environment) as server:
         assert f"512, {head}" in server.log

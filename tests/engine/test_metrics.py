@@ -17,7 +17,6 @@ def test_a_mixed_batch(roomy):
         roomy.assert_counted(mixed_requests(max_tokens=30))
     assert 2 <= grown("resdec_step_seconds_count", method="resdec") <= 4 * 30 / 13 + 1
     assert 1e-5 < grown("resdec_step_seconds_sum") < grown("vllm:e2e_request_latency_seconds_sum")
-    assert roomy.metric("resdec_step_fused") == 1
 
 
 @pytest.mark.parametrize("route", ROUTES)

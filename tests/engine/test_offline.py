@@ -8,7 +8,7 @@ import pytest
 from tests.support import checkpoints
 from tests.support.routes import MESSAGES, PROMPT, TOKENS, expected
 from tests.support.server import ROOT, output_of
-from tests.support.tiny import ENVIRONMENT, STRONG
+from tests.support.tiny import ENVIRONMENT, STRONG, UNFUSED
 
 
 def run_engine(folder):
@@ -44,12 +44,16 @@ def run_engine(folder):
     config = llm.llm_engine.input_processor.vllm_config
     config.lora_config = LoRAConfig(target_modules=["lm_head"])
     results["refused"] = refusal(each[0])
-    return results
+    [runner] = llm.collective_rpc(lambda worker: worker.model_runner)
+    held = [runner.resdec_processor.decoder is not None]
+    llm.llm_engine.engine_core.shutdown()
+    return results | {"held": [*held, runner.resdec_processor.decoder is not None]}
 
 
 def test_generate_and_chat(tmp_path):
     model = checkpoints.gemma(tmp_path)
-    output_of(ROOT, sys.executable, "-m", "tests.engine.test_offline", tmp_path, **ENVIRONMENT)
+    environment = ENVIRONMENT | UNFUSED | {"VLLM_ENABLE_V1_MULTIPROCESSING": "0"}
+    output_of(ROOT, sys.executable, "-m", "tests.engine.test_offline", tmp_path, **environment)
     results = json.loads((tmp_path / "results.json").read_text())
 
     texts = [expected(model, decoding) for decoding in (STRONG, "resdec", None, STRONG)]
@@ -58,6 +62,7 @@ def test_generate_and_chat(tmp_path):
     assert "decoding.window must be an integer from 1 to 16" in results["bad"]
     assert '"resdec_alpha": ... in extra_args' in results["near"]
     assert "LoRA on lm_head" in results["refused"]
+    assert results["held"] == [True, False], "a shutdown must free the head's weights"
 
 
 def test_the_helper_refuses_a_bad_value_at_once():

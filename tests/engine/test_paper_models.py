@@ -7,7 +7,7 @@ import pytest
 from tests.support import vision
 from tests.support.images import assert_what_is_fetched
 from tests.support.oracle import is_changed, log_probabilities
-from tests.support.tiny import CHAT, CHUNK, GREEDY, STRONG, serving, tokens_of
+from tests.support.tiny import CHAT, CHUNK, GREEDY, STRONG, UNFUSED, serving, tokens_of
 from tests.support.vision import messages_of, noise, prompt_and_logits
 
 # The questions are so short that the window reaches into the image.
@@ -28,7 +28,9 @@ def test_llava(seeing):
 def test_qwen(tmp_path):
     video = json.dumps({"video": {"fps": vision.FPS}})
     flags = "--max-num-batched-tokens", CHUNK, "--media-io-kwargs", video
-    with serving(vision.qwen, tmp_path, *flags, "--enable-prompt-tokens-details") as server:
+    with serving(
+        vision.qwen, tmp_path, *flags, "--enable-prompt-tokens-details", **UNFUSED
+    ) as server:
         assert_every_token(server, [*QUESTIONS, VIDEO, VIDEO | QUESTIONS[1]])
         assert_what_is_fetched(server, guarded=False)
 

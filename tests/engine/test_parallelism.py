@@ -67,7 +67,9 @@ def test_pipeline_parallel_with_chunking_preemption_and_evidence(tmp_path):
 def test_data_parallel_with_two_api_servers_and_a_head_that_is_not_linear(tmp_path):
     override = json.dumps({"Gemma2ForCausalLM": "tests.support.bent_model:BentGemma"})
     flags = "--data-parallel-size", 2, "--model-class-overrides", override
-    with serving(checkpoints.bent_gemma, tmp_path, *flags, PYTHONPATH=str(ROOT)) as server:
+    with serving(
+        checkpoints.bent_gemma, tmp_path, *flags, PYTHONPATH=str(ROOT), **UNFUSED
+    ) as server:
         assert "opaque" in server.log
         server.assert_counted(mixed_requests() * 2)
         assert_history_is_told_once(server)

@@ -1,21 +1,10 @@
 """Grounded decoding, which prefers words that the image positions support and that are new."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from resdec_vllm.methods.base import Method, Parameter
 from resdec_vllm.methods.grounded.prompts import asks_for_a_description
 from resdec_vllm.runtime.limits import MAX_TRADED, log_of
-
-if TYPE_CHECKING:
-    from resdec_vllm.methods.explanation import Trace
-    from resdec_vllm.methods.grounded.explanation import Change
-    from resdec_vllm.methods.grounded.processor import Processor
-    from resdec_vllm.runtime.generate_call import Call
-    from resdec_vllm.runtime.state import State, Worker
 
 
 @dataclass(frozen=True)
@@ -44,19 +33,3 @@ class Grounded(Method):
 
     def as_row(self) -> tuple[float, ...]:
         return self.alpha, log_of(self.beta), self.novelty
-
-    @classmethod
-    def new_state(cls, worker: Worker) -> State:
-        from resdec_vllm.methods.grounded.state import GroundedState
-
-        return GroundedState(worker)
-
-    def logits_processor(self, call: Call) -> Processor:
-        from resdec_vllm.methods.grounded.processor import Processor
-
-        return Processor(self, call)
-
-    def explain(self, trace: Trace) -> Mapping[int, Change]:
-        from resdec_vllm.methods.grounded.explanation import changes_of
-
-        return changes_of(trace)

@@ -18,7 +18,7 @@ from resdec_vllm.runtime.stages import Run, stage
 from resdec_vllm.runtime.state import Guided, Request, Size, State, Worker
 
 
-class GroundedState(State):
+class MethodState(State):
     sizes = (Size(Grounded.name, Grounded().pool_size),)
 
     def __init__(self, worker: Worker) -> None:

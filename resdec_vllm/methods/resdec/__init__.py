@@ -1,20 +1,9 @@
 """Residual Decoding (CVPR 2026), which mixes the logits of past positions into the current ones."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from resdec_vllm.methods.base import Method, Parameter
 from resdec_vllm.runtime.limits import MAX_POOL, log_of
-
-if TYPE_CHECKING:
-    from resdec_vllm.methods.explanation import Trace
-    from resdec_vllm.methods.resdec.explanation import Change
-    from resdec_vllm.methods.resdec.processor import Processor
-    from resdec_vllm.runtime.generate_call import Call
-    from resdec_vllm.runtime.state import State, Worker
 
 MAX_WINDOW = 16
 
@@ -50,19 +39,3 @@ class ResDec(Method):
 
     def as_row(self) -> tuple[float, ...]:
         return self.alpha, log_of(self.beta), self.window, self.candidates
-
-    @classmethod
-    def new_state(cls, worker: Worker) -> State:
-        from resdec_vllm.methods.resdec.state import ResDecState
-
-        return ResDecState(worker)
-
-    def logits_processor(self, call: Call) -> Processor:
-        from resdec_vllm.methods.resdec.processor import Processor
-
-        return Processor(self, call)
-
-    def explain(self, trace: Trace) -> Mapping[int, Change]:
-        from resdec_vllm.methods.resdec.explanation import change_of
-
-        return {at: change_of(trace, at) for at in trace.steps}

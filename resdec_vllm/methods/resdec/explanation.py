@@ -70,7 +70,11 @@ class Change:
         _label(logits, "Rivals' logits", self.positions)
 
 
-def change_of(trace: Trace, at: int) -> Change:
+def changes_of(trace: Trace) -> dict[int, Change]:
+    return {at: _change_of(trace, at) for at in trace.steps}
+
+
+def _change_of(trace: Trace, at: int) -> Change:
     step, name, before = trace.steps[at], trace.name, trace.prompt + trace.answer[:at]
     weighing = weighing_of(step.current, step.raw, step.recorded, step.table)
     used = int(weighing.history.sum())

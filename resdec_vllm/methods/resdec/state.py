@@ -18,7 +18,7 @@ POSITION_GROUP = ResDec.window + 1
 CANDIDATES = 32, ResDec.candidates, 256, MAX_POOL
 
 
-class ResDecState(State):
+class MethodState(State):
     def __init__(self, worker: Worker) -> None:
         settings, dummy_states = worker.settings, worker.dummy_states
         capacity = ring.Capacity(len(worker.table), settings.max_window, worker.rows_per_request)
