@@ -93,7 +93,7 @@ class Experiment:
     def running(
         self, variants: Sequence[Variant], search: Search | None = None
     ) -> Iterator[tuple["Run", "Backend"]]:
-        """All that can be checked is checked before a folder is begun. A search tests `methods`."""
+        """All that can be checked is checked before a folder is begun. A search uses `variants`."""
         from resdec_vllm.evaluation import asking, reuse, run, tuning
 
         benchmark = open_benchmark(self.name, self.synonyms)

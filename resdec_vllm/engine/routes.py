@@ -11,7 +11,7 @@ from vllm.exceptions import VLLMValidationError
 from resdec_vllm.engine import capabilities, guard
 from resdec_vllm.engine.log import logger
 from resdec_vllm.engine.refusals import bad_request
-from resdec_vllm.engine.worker_stats import fetcher
+from resdec_vllm.engine.worker_stats import fetching_before_scrapes
 from resdec_vllm.serving.decoding import FIELD, DecodingError, flatten
 from resdec_vllm.serving.extra_args import XARGS, require_object
 from resdec_vllm.serving.near_misses import refuse_near_misses
@@ -36,13 +36,10 @@ _COUNTING_ROUTES = {"/tokenize", "/v1/messages/count_tokens"}
 _DEFAULT_ONLY_ROUTES = {"/cohere/v2/chat", "/cohere/v2/chat/render", _TOKEN_ROUTE}
 
 
-async def _before_route(connection: HTTPConnection) -> None:
+async def _read_decoding(connection: HTTPConnection) -> None:
     if not isinstance(connection, Request):
         return
     route = connection.scope["route"].path
-    # A server that only renders prompts has no engine.
-    if route == "/metrics" and (engine := getattr(connection.app.state, "engine_client", None)):
-        await fetcher.before_scrape(engine)
     if route in _COUNTING_ROUTES:
         return
     if connection.scope["query_string"] and connection.method == "POST":
@@ -102,7 +99,8 @@ def _describe_field(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def register_routes(original: Callable[..., None], args: Any, app: FastAPI, *rest: Any) -> None:
-    app.router.dependencies.append(Depends(_before_route))
+    app.router.dependencies.append(Depends(_read_decoding))
+    app.add_middleware(fetching_before_scrapes)  # first, so that it lies inside the guard
     app.exception_handler(DecodingError)(_refuse)
     if current_settings().guard == "on":
         guard.cover_routes(args, app)

@@ -49,11 +49,11 @@ def limit_cache_hit(
     # Output counts too, so a preempted request resumes from the cache.
     request.prefix_cache_hit_limit = min(limit, _longest_hit(request.num_tokens, method))
     blocks, tokens, boundary, diverged = original(scheduler, request, *args, **kwargs)
-    if method.past_positions and not boundary and scheduler.cache_config.enable_prefix_caching:
-        # Sliding-window and Mamba layers cache only what a hit on the whole prompt needs, and what
-        # one at this boundary does. The next request like this one will stop there.
-        end = _longest_hit(request.num_prompt_tokens, method)
-        boundary = end - end % scheduler.block_size
+    # With Mamba layers a boundary would also split the prefill.
+    if method.past_positions and not (boundary or scheduler.kv_cache_config.has_mamba_layers):
+        # Sliding-window layers cache only what a hit on the whole prompt needs, and what one at
+        # this boundary does. The next request like this one will stop there.
+        boundary = _longest_hit(request.num_prompt_tokens, method)
     return blocks, tokens, boundary, diverged
 
 

@@ -9,6 +9,9 @@ from contextlib import suppress
 from importlib import metadata
 from typing import Any
 
+from starlette.routing import get_route_path  # type: ignore[attr-defined]
+from starlette.types import ASGIApp, Receive, Scope, Send
+
 from resdec_vllm.engine.log import logger
 from resdec_vllm.engine.refusals import why_refused, why_unavailable
 from resdec_vllm.engine.version import own_version
@@ -35,6 +38,7 @@ def _take(worker: Any) -> dict[str, Any] | None:
 
 def collect(core: Any, even_if_unused: bool) -> dict[str, Any] | None:
     """In the engine core. Tensor ranks all count the same tokens."""
+    # The scheduler gains that attribute with its first request for any method.
     if even_if_unused or hasattr(core.scheduler, "resdec_image_caches"):
         return next(filter(None, core.collective_rpc(_take)), None)
     return None
@@ -90,3 +94,14 @@ def _set_gauges(config: Any) -> None:
 
 
 fetcher = _Fetcher()
+
+
+def fetching_before_scrapes(app: ASGIApp) -> ASGIApp:
+    async def middleware(scope: Scope, receive: Receive, send: Send) -> None:
+        is_scrape = scope["type"] == "http" and get_route_path(scope).startswith("/metrics")
+        # A server that only renders prompts has no engine.
+        if is_scrape and (engine := getattr(scope["app"].state, "engine_client", None)):
+            await fetcher.before_scrape(engine)
+        await app(scope, receive, send)
+
+    return middleware

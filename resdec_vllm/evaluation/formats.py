@@ -6,12 +6,12 @@ the tests.
 
 from typing import Any
 
-FORMAT = 3
+FORMAT = 4
 
 
 def migrated(stored: dict[str, Any]) -> dict[str, Any]:
-    """Formats 1 and 2 had a field for each method, and told a search's method by its parameters."""
-    if stored["format"] < 3:
+    """Formats 1 to 3 had a field for each method, and told a search's method by its parameters."""
+    if stored["format"] < 4:
         settings = stored["settings"]
         settings["variants"] = [_variant(**each) for each in settings.pop("methods")]
         if values := settings["search"]:

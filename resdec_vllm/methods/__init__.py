@@ -1,4 +1,4 @@
-"""The decoding methods, one in each folder. The rest of the package knows only this registry."""
+"""The decoding methods, one in each folder. A new one needs only a place in `METHODS`."""
 
 from resdec_vllm.methods.base import Method
 from resdec_vllm.methods.grounded import Grounded

@@ -27,7 +27,10 @@ class SettingsError(Exception):
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
-        env_prefix="RESDEC_", enable_decoding=False, validate_default=False, frozen=True
+        alias_generator=variable_of,
+        case_sensitive=True,
+        enable_decoding=False,
+        validate_default=False,
     )
 
     default_decoding: Annotated[Method | None, PlainValidator(parse_text)] = Field(
@@ -106,6 +109,9 @@ def current_settings() -> Settings:
         return Settings()
     except ValidationError as invalid:
         error = invalid.errors()[0]
-        theirs = f"{error['msg'].removeprefix('Input ')}, got {json.dumps(error['input'])}"
-        problem = error.get("ctx", {}).get("error", theirs)
-        raise SettingsError(str(error["loc"][0]), problem) from None
+        name = str(error["loc"][0]).removeprefix("RESDEC_").lower()
+        wanted = error["msg"].removeprefix("Input ")
+        if (field := Settings.model_fields[name]).annotation is int:
+            wanted = f"should be an integer from {field.metadata[0].ge} to {field.metadata[1].le}"
+        problem = error.get("ctx", {}).get("error", f"{wanted}, got {json.dumps(error['input'])}")
+        raise SettingsError(name, problem) from None

@@ -120,8 +120,8 @@ def test_a_newer_format_or_damage_is_refused(pope, tmp_path):
     log, manifest = tmp_path / "run/answers.jsonl", tmp_path / "run/run.json"
     log.write_text("{\n" + log.read_text())
     assert "answers.jsonl, line 1, is damaged" in refusal("eval", *pope)
-    manifest.write_text(json.dumps({"format": 4}))
-    assert "has format 4" in refusal("report", tmp_path / "run")
+    manifest.write_text(json.dumps({"format": 5}))
+    assert "has format 5" in refusal("report", tmp_path / "run")
 
 
 STORED = Path(__file__).parent / "stored_runs"
@@ -149,8 +149,9 @@ def test_a_read_only_run_is_reported(tmp_path, monkeypatch, has_temporary_folder
     assert len(pages) == has_temporary_folder
 
 
-def test_runs_of_format_3_open_whole(tmp_path):
-    run = shutil.copytree(STORED / "format-3/custom", tmp_path / "run")
+@pytest.mark.parametrize("number", [3, 4])
+def test_runs_of_formats_3_and_4_open_whole(tmp_path, number):
+    run = shutil.copytree(STORED / f"format-{number}/custom", tmp_path / "run")
     methods = as_json("report", run)["overall"]["methods"]
     accuracy = {label: each["sensible"]["accuracy"]["value"] for label, each in methods.items()}
     assert accuracy == {"standard": 25, "resdec": 100}
