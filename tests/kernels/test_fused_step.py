@@ -51,8 +51,8 @@ class Checks:
     def test_graphs_replay_exactly_in_bfloat16_as_batches_change(self):
         decoder, weight, outcome = self.fused("linear", 20, torch.bfloat16, drafts=2, grounded=True)
         assert "CUDA graphs" in outcome
-        self.assert_exact(decoder, weight, 30)
-        self.assert_exact(decoder, weight, 20, choices=BOTH)
+        self.assert_exact(decoder, weight, 20)
+        self.assert_exact(decoder, weight, 36, choices=BOTH)
         self.assert_exact(decoder, weight, 12, choices=[ResDec()])
 
     def test_one_slot_in_float32(self):
