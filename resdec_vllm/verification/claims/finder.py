@@ -10,6 +10,11 @@ from resdec_vllm.verification.claims.tokens import Token, tokenize
 MOST_WORDS = 3
 LONGEST_THING = 60
 
+# These name no thing, but the noun before them does: a "sink area" has a sink.
+_AROUND = word_set(
+    """area areas arrangement environment frame items layout scene setting setup structure
+    surface"""
+)
 _TOWARD = word_set("at face faces facing for from into of to toward towards")
 
 
@@ -24,7 +29,7 @@ def find_claims(passage: str) -> list[Claim]:
             continue
         first = _first_word(passage, tokens, last)
         words = [token.word for token in tokens[first : last + 1]]
-        if _names_thing(words) and not _is_photography(tokens, first, last):
+        if _names_thing(words) and not _is_figurative(tokens, first, last):
             claims.append(Claim(tokens[first].start, head.end, " ".join(words), head.tag == "NNS"))
     return claims
 
@@ -37,10 +42,11 @@ def _touches_next(passage: str, tokens: list[Token], index: int) -> bool:
 def _continues(passage: str, tokens: list[Token], index: int) -> bool:
     """Whether this noun only describes the next one. A plural hardly ever does."""
     token, after = tokens[index], at(tokens, index + 1)
+    describes = token.tag == "NN" and after.word not in _AROUND
     return (
         after.tag in NOUNS
         and _touches_next(passage, tokens, index)
-        and (token.tag == "NN" or is_listed(f"{token.word} {after.word}"))
+        and (describes or is_listed(f"{token.word} {after.word}"))
     )
 
 
@@ -70,11 +76,13 @@ def _names_thing(words: list[str]) -> bool:
     return is_thing(words[-1]) or (len(words) > 1 and is_listed(" ".join(words[-2:])))
 
 
-def _is_photography(tokens: list[Token], first: int, last: int) -> bool:
-    """The camera that took the picture, and the light that it was taken in."""
+def _is_figurative(tokens: list[Token], first: int, last: int) -> bool:
+    """The camera that took the picture, the light that it was taken in, and "signs of wear"."""
     if first != last:
         return False
     earlier, before, word = at(tokens, first - 2), at(tokens, first - 1), tokens[last].word
+    if word in {"sign", "signs"}:
+        return at(tokens, last + 1).word == "of"
     if word == "camera":
         return before.word == "the" and earlier.word in _TOWARD
     return word == "light" and not {earlier.word, before.word} & {"a", "one"}

@@ -6,13 +6,13 @@ from resdec_vllm.verification.claims.lexicon import lexicon, word_set
 from resdec_vllm.verification.claims.nouns import is_listed, is_new_compound
 from resdec_vllm.verification.claims.tokens import tokenize
 
-_ENGLISH = word_set("the and with are this that there it its from which has have some")
+_ENGLISH = word_set("the of and with are this that there it its from which has have some")
 # Frequent elsewhere too, so they show nothing.
-_SHARED = word_set("a an am as at do for he i in is me no of on or so to was")
+_SHARED = word_set("a an am as at do for he i in is me no on or so to was")
 _FOREIGN = word_set(
     """le la les un une des du de et est sont dans sur avec il elle au aux cette ce deux qui
     der das dem den ein eine einen einem einer und ist sind auf mit im zwei nicht es zeigt bild
-    el los las una uno unos y en con por para del al que dos hay está su se
+    el una uno unos y en con por para del al que dos hay está su se
     um uma os da na em com não são dois duas há
     lo gli di che è e sono della nel nella sul sulla ci
     het een op zijn er twee niet
@@ -32,7 +32,7 @@ def is_readable(passage: str) -> bool:
         is_name = text[0].isupper() and not first
         first = False
         if not text.isascii() and (other_script := sum(map(_is_other_script, text))):
-            foreign += max(1, other_script / 2) if len(text) > 1 or _is_wide(text) else 0.5
+            foreign += other_script if other_script > 1 or _is_wide(text[0]) else 0
         elif token.word in _ENGLISH:
             english += 2
         elif token.word in _SHARED or any(c.isdigit() for c in text):
@@ -41,10 +41,10 @@ def is_readable(passage: str) -> bool:
             foreign += 0 if is_name or (len(text) == 1 and text.isascii()) else 2.5
         elif all(map(_is_english, token.word.split("-"))):
             english += len(text) > 2
-        elif not lexicon().tags.get(text) and not text.isupper():
-            # A word with a capital may be a name or a brand.
-            foreign += 0.5 if text[0].isupper() and text.isascii() else 1
-    return foreign < 1 or foreign <= english
+        elif len(text) > 2 and not (is_name or text.isupper() or text in lexicon().tags):
+            # Even the first word may have its capital because it is a name or a brand.
+            foreign += 0.5 if text[0].isupper() else 1
+    return foreign <= english
 
 
 def _is_english(word: str) -> bool:

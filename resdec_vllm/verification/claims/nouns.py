@@ -5,43 +5,48 @@ import unicodedata
 from resdec_vllm.verification.claims.lexicon import lexicon, word_set
 
 COLOURS = word_set(
-    """beige black blue brown cream gold gray green grey maroon navy orange pink purple red
-    silver tan teal turquoise violet white yellow"""
+    """beige black blue brown cream gold gray green grey maroon navy orange pink purple red silver
+    tan teal turquoise violet white yellow"""
 )
 # WordNet gives these a physical sense, but a description hardly ever means that one.
 _NOT_THINGS = word_set(
     # The picture, and places in it.
     """area backdrop background bottom center centre close-up closeup corner edge end foreground
-    frame front horizon illustration image left middle photo photograph photography picture place
-    portion rear right scene scenery screenshot section setting shot side snapshot space spot
-    surface top video view viewer """
+    frame front horizon illustration image left middle midground off-camera photo photograph
+    photography picture place portion rear region right scene scenery screenshot section setting
+    shot side snapshot space spot surface top upper video view viewer """
     # Words that could stand for anything.
     """accessory addition article bit component content creation decor decoration detail element
-    entity feature form item material matter mix mixture model nature object ornamentation part
-    piece product setup something someone structure stuff subject substance thing type unit
+    entity feature form group item material matter mix mixture model nature object ornamentation
+    part piece product setup something someone structure stuff subject substance thing type unit
     universe user variety work world """
     # Light, look and layout.
     """accent air angle array atmosphere cast color colour contrast curiosity design expanse
-    facility finish flight focus grid hub landing layout level lighting overcast palette
-    pattern perspective presence range round row shade shape spread spring style texture"""
+    facility finish flight focus grid hub landing layout level lighting overcast palette pattern
+    perspective presence range round row shade shape spread spring style texture """
+    # Nearly always an action or a quality.
+    """bent bite cozy flip fours grip harvest lead match narrow natural pop preparation professional
+    ride simple small tear waterproof wear"""
 )
 # WordNet files these under signs, groups, places or events, or is older than they are.
 _ALSO_THINGS = word_set(
-    """animal bouquet cattle crowd drone field fire flame flock food graffiti herd logo menu
-    nightstand people person plant police poster ring sign smoke tablet traffic wave"""
+    """animal backsplash barcode bouquet calendar cattle coin crowd drone earbud emoji field fire
+    flame flock food goal graffiti herd hoodie ipad iphone label logo menu mesh newspaper nightstand
+    park people person pillar plant police poster ramen ring roll sign smoke sun tablet traffic
+    wave"""
 )
 _ALWAYS_PLURAL = word_set("cattle children clothes people police")
 _LIVING = word_set("animal person")
 _MASS = word_set(
     """apparel artwork asparagus attire baggage bedding bread broccoli butter candy cargo
-    cauliflower celery cereal chocolate clothing corn cutlery debris dough dressing equipment
-    fabric fire flooring foliage food footwear frosting fruit fur furniture garlic gear graffiti
-    grass greenery ground hair hay ice icing jewelry kale lace land laundry lettuce luggage
-    machinery makeup moss oil pavement popcorn pottery produce rain rice seafood seating shrubbery
-    signage silverware skin smoke snow soil soup spinach sugar sushi terrain toast toothpaste
-    traffic vegetation wallpaper water wildlife wood wool"""
+    cauliflower celery cereal chocolate clothing corn cutlery debris dough dressing equipment fabric
+    fire flooring foliage food footwear frosting fruit fur furniture garlic gear graffiti grass
+    greenery ground hair hay ice icing jewelry kale lace land laundry lettuce luggage machinery
+    makeup moss oil pavement popcorn pottery produce rain rice seafood seating shrubbery signage
+    silverware skin smoke snow soil soup spinach sugar sushi terrain toast toothpaste traffic
+    vegetation wallpaper water wildlife wood wool"""
 )
-_COUNTED = word_set("brick crystal drink glass rock sausage stone")
+_COUNTED = word_set("board brick chicken crystal drink glass lighter puddle rock sausage stone")
 
 
 def _plain(word: str) -> str:
@@ -76,7 +81,9 @@ def is_listed(phrase: str) -> bool:
 def is_new_compound(word: str) -> bool:
     """Whether a word that no list has is a known word joined to a thing, as "smartphone" is."""
     tags = lexicon().tags
-    return word not in tags and any(
+    if word in tags or word.endswith("ness"):
+        return False
+    return any(
         word[:cut].rstrip("-") in tags and is_listed(word[cut:]) and not _is_vague(word[cut:])
         for cut in range(3, len(word) - 3)
     )

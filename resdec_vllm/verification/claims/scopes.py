@@ -57,7 +57,8 @@ def _compares(tokens: list[Token], index: int) -> bool:
     if word == "like":
         # "Fruits like apples" gives examples, and "what looks like a dog" is only a hedge.
         hedges = earlier.word in {"it", "this", "that", "what"} and before.tag == "VBZ"
-        return before.tag != "NNS" and not hedges
+        lists = (earlier if before.word == "," else before).tag == "NNS"
+        return not (hedges or lists)
     if word == "as":
         return earlier.word == "as" and before.word not in {"well", "many"}
     if word == "than":

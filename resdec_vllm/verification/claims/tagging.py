@@ -23,6 +23,7 @@ BE = word_set("is are was were be been being 're")
 
 _AUXILIARIES = BE | word_set("has have had do does did 's will may might")
 _MODIFIERS = word_set("CD JJ JJR JJS VBN")
+_OPENS = word_set(". JJ")
 _SUBJECTS = word_set("i he she it we they who which")
 _BEFORE_TO = word_set("adjacent addition attached close connected due next similar")
 _SHADES = word_set("bright dark deep light pale rich soft vibrant vivid warm")
@@ -55,12 +56,18 @@ def tag(tokens: list[Token]) -> None:
 
 
 def _corrected(tokens: list[Token], index: int) -> str:
-    token = tokens[index]
+    before, token, after = at(tokens, index - 1), tokens[index], at(tokens, index + 1)
     word = token.word
     if word == "'s":
-        return "POS" if at(tokens, index - 1).tag in NOUNS else "VBZ"
+        return "POS" if before.tag in NOUNS else "VBZ"
     if word in COLOURS:
         return "NN" if word in {"orange", "cream"} and _is_food(tokens, index) else "JJ"
+    if word == "light" and (after.tag == "JJ" or after.word in COLOURS):
+        return "JJ"
+    if before.tag == "NN" and token.tag in {"JJ", "VBG"} and _ends_compound(tokens, index):
+        return "NN"  # "A tank top".
+    if token.tag == "VB" and after.tag == "NN" and (is_determiner(before) or before.tag in _OPENS):
+        return "NN"  # "A stop sign".
     if token.tag in NOUNS:
         return ("VBZ" if token.tag == "NNS" else "VB") if _is_verb(tokens, index) else token.tag
     if token.tag.startswith(("VB", "MD", "JJ")) and word not in _AUXILIARIES and is_thing(word):
@@ -76,11 +83,11 @@ def _ends_compound(tokens: list[Token], index: int) -> bool:
 
 def _is_verb(tokens: list[Token], index: int) -> bool:
     before, token, after = at(tokens, index - 1), tokens[index], at(tokens, index + 1)
-    if token.word.endswith("ing"):
+    if token.word.endswith("ing") and set(token.word[:-3]) & set("aeiouy"):
         if before.tag not in NOUNS:
             return before.word in BE or (is_determiner(after) and before.tag != "DT")
         acts = is_living(before.word) or before.tag == "NNS" or is_determiner(after)
-        return (acts or not is_thing(token.word)) and after.tag not in NOUNS
+        return acts or not (is_thing(token.word) or after.tag in NOUNS)
     if not can_be_verb(token.word) or _ends_compound(tokens, index):
         return False
     if before.word == "to":
@@ -90,7 +97,7 @@ def _is_verb(tokens: list[Token], index: int) -> bool:
     if is_determiner(after) and (before.tag in {"NN", "NNS", "RB"} or before.word == "and"):
         return True
     if before.tag == "NNS":
-        return token.tag == "NN"
+        return token.tag == "NN" and is_thing(before.word)  # "Dogs rest", but "sports ball".
     if before.tag == "NN" and token.tag == "NNS" and after.tag not in FINITE_VERBS:
         return is_living(before.word) or not is_thing(token.word) or _follows_a(tokens, index)
     return False
@@ -113,7 +120,7 @@ def _verb_is_noun(tokens: list[Token], index: int) -> bool:
         return after.tag in {"IN", "VBZ", "VBG"}
     if _ends_compound(tokens, index):
         return True
-    if is_determiner(after) or after.tag == "PRP" or before.word in {"that", "one"}:
+    if is_determiner(after) or after.tag == "PRP" or before.word in {"that", "one", "other"}:
         return False
     if before.tag in _MODIFIERS or before.tag in {"IN", "VBG"} or after.word in BE:
         return before.word not in _SUBJECTS and before.tag != "MD"
@@ -136,7 +143,7 @@ def _modifier_is_noun(tokens: list[Token], index: int) -> bool:
         return False
     if after.word in SEPARATORS:
         following = at(tokens, index + 2 + (at(tokens, index + 2).word in SEPARATORS))
-        if following.tag in {"JJ", "VBN", "RB"} or following.word in COLOURS:
+        if following.tag in {"JJ", "VBG", "VBN", "RB"} or following.word in COLOURS:
             return False
     if before.word in SEPARATORS:
         listed = at(tokens, index - 2 - (at(tokens, index - 2).word == ","))
@@ -153,8 +160,8 @@ def _modifier_is_noun(tokens: list[Token], index: int) -> bool:
 def _is_food(tokens: list[Token], index: int) -> bool:
     """Tell "an orange" and "whipped cream" from "bright orange" and "white or cream"."""
     before = at(tokens, index - 1)
-    if before.word in _SHADES or before.word in COLOURS or before.tag == "." != before.word != ",":
+    if before.word in _SHADES or before.word in COLOURS:
         return False
-    if index == 0:
-        return False
+    if before.tag == "." and before.word not in {",", "-"}:
+        return False  # Alone, as in "Colour: orange", it is more likely the colour.
     return _ends_compound(tokens, index) or _modifier_is_noun(tokens, index)

@@ -8,7 +8,9 @@ LONGEST_WORD = 30
 # No repeated part can run over the start of another match, which keeps the scan linear.
 _TOKEN = re.compile(
     r"""
-    (?P<quote> (?<!\w)"[^"\n]++" | “[^“”\n]++” | (?<!\w)['\u2018][^'\u2018\u2019\n]++['\u2019](?!\w) )
+    (?P<quote>
+        (?<!\w)"[^"\n]++" | “[^“”\n]++”
+        | (?<!\w)['\u2018][^'\u2018\u2019\n]++['\u2019](?!\w) )
     | (?P<literal>
         `++[^`]*+`*+ | <[^<>\s]++> | \]\([^()\s]*+\) | (?:https?://|www\.)\S++
         | [^\W_][\w-]{0,60}+\.(?:com|org|net|jpe?g|png|gif|pdf|txt)\b )
