@@ -59,10 +59,11 @@ def assert_every_token(server, questions, shows_guided=False):
     questions, changes = [late, *questions], [True, False, True, True, False, True, False]
     bodies.insert(0, fields | {"messages": messages_of(**late)})
     server.ask(CHAT, bodies[0] | {"decoding": "standard"})
-    # First with vLLM's cache alone, then with the evidence cached too.
-    for is_cached in False, True:
+    # First with vLLM's cache alone, then with the evidence cached too, before others evict it.
+    lates = [server.ask(CHAT, bodies[0]) for _ in range(2)]
+    for is_cached, reply in zip((False, True), lates, strict=True):
         with server.growth() as grown:
-            replies = [server.ask(CHAT, bodies[0]), *server.ask_at_once(CHAT, bodies[1:])]
+            replies = [reply, *server.ask_at_once(CHAT, bodies[1:])]
         pairs = zip(questions, replies, strict=True)
         answers = [vision.sequence(server.model, tokens_of(r), **each) for each, r in pairs]
         assert [each.assert_greedy(grounded) > 0 for each in answers] == changes[: len(questions)]

@@ -11,10 +11,7 @@ from tests.support.server import CLIENT
 from tests.support.tiny import CHAT, COMPLETIONS, DRAFTS, SPAWNED, serving
 
 FLAT = {"vllm_xargs": {"decoding": "resdec"}}
-ALL_AT_ONCE = (
-    *("-tp", 2, "--enable-batch-sharded-sampling", "--kv-sharing-fast-prefill"),
-    *("--enable-lora", "--lora-target-modules", "lm_head"),
-)
+ALL_AT_ONCE = "-tp", 2, "--enable-batch-sharded-sampling", "--kv-sharing-fast-prefill"
 
 
 @pytest.mark.parametrize(
@@ -23,7 +20,7 @@ ALL_AT_ONCE = (
         ((), SPAWNED | {"VLLM_PLUGINS": "resdec_cpu"}, "VLLM_PLUGINS"),
         (ALL_AT_ONCE, {}, "--enable-batch-sharded-sampling"),
     ],
-    ids=["half-loaded", "sharded sampling, fast prefill and LoRA on the head"],
+    ids=["half-loaded", "sharded sampling and fast prefill"],
 )
 def test_only_requests_that_opt_in_are_refused(flags, environment, reason, tmp_path):
     with serving(

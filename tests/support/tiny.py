@@ -78,7 +78,7 @@ def logits_of(model, prompt, answer):
 def expected_text(model, text, length, decoding):
     tokenizer = build_tokenizer()
     prompt, answer = tokenizer.encode(text), []
-    for _ in range(length):
+    while len(answer) < length and tokenizer.eos_token_id not in answer:
         answer += greedy_tokens(logits_of(model, prompt, [*answer, None]), 1, decoding)
     return tokenizer.decode(answer, skip_special_tokens=True)
 
