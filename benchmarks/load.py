@@ -53,7 +53,8 @@ def bench(arm: Arm, concurrency: int, workload: Workload) -> Run:
         samples = draw(*arguments)
         for place, sample in enumerate(samples):
             opts_in = int((place + 1) * arm.share) > int(place * arm.share)
-            sample.request_overrides = {"decoding": workload.method if opts_in else "standard"}
+            decoding = workload.method if opts_in else "standard"
+            sample.request_overrides = {"decoding": decoding, "verify": "off"}
         return samples
 
     with patch.object(serve, "get_samples", with_choices), redirect_stdout(StringIO()):

@@ -19,6 +19,9 @@ services:
       # Each is passed on if your shell or .env sets it.
       HF_TOKEN:
       RESDEC_DEFAULT_DECODING:
+      RESDEC_DEFAULT_VERIFY:
+      RESDEC_VERIFY_SAMPLE:
+      RESDEC_CALIBRATION:
       RESDEC_HISTORY:
       RESDEC_HISTORY_WIDTH:
       RESDEC_MAX_WINDOW:

@@ -34,6 +34,11 @@ sharedMemory: 16Gi
 resdec:
   # standard, resdec, grounded, or an object such as {alpha: 0.25}.
   defaultDecoding: null
+  # off, flag, drop, or an object such as {action: drop, threshold: 0.6}.
+  defaultVerify: null
+  verifySample: null
+  # The object in the file that `resdec calibrate` writes.
+  calibration: null
   history: null
   historyWidth: null
   maxWindow: null

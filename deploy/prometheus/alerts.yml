@@ -39,3 +39,16 @@ groups:
         labels: {severity: info}
         annotations:
           summary: The step is exact but slower than it could be. The start-up log says why.
+
+      - alert: ResDecMoreClaimsFlagged
+        # The last hour against the day before it, on enough claims to tell.
+        expr: |
+          sum by (job) (increase(resdec_verify_claims_flagged_total[1h]))
+              / sum by (job) (increase(resdec_verify_claims_checked_total[1h]))
+            > 0.02 + 1.5 * sum by (job) (increase(resdec_verify_claims_flagged_total[1d] offset 1h))
+              / sum by (job) (increase(resdec_verify_claims_checked_total[1d] offset 1h))
+          and sum by (job) (increase(resdec_verify_claims_checked_total[1h])) > 500
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The share of flagged claims has risen by over half. Check for a new model, prompt or kind of picture.

@@ -2,7 +2,7 @@
 
 import typer
 
-from resdec_vllm.cli import explain, runs, score, serve
+from resdec_vllm.cli import calibrate, explain, runs, score, serve
 
 # A traceback's locals could show an API key.
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_show_locals=False)
@@ -10,13 +10,14 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 
 @app.callback()
 def main() -> None:
-    """Residual Decoding (ResDec) for stock vLLM."""
+    """Find and remove what a vision-language model invents, on stock vLLM."""
 
 
 app.command(
     context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
     options_metavar="MODEL [any vllm serve flag]",
 )(serve.serve)
+app.command()(calibrate.calibrate)
 app.command("eval")(runs.evaluate)
 app.command()(runs.tune)
 app.command()(runs.report)

@@ -11,12 +11,13 @@ import typer
 from typer import BadParameter, Option
 
 from resdec_vllm.cli import options
+from resdec_vllm.cli.models import backend_of
 from resdec_vllm.cli.options import in_panel
 from resdec_vllm.evaluation.benchmarks.base import Files
 from resdec_vllm.evaluation.benchmarks.catalogue import BENCHMARKS, open_benchmark
 from resdec_vllm.evaluation.errors import EvaluationError, printable
 from resdec_vllm.evaluation.items import draw
-from resdec_vllm.evaluation.variants import Model, Sampler, Search, Variant
+from resdec_vllm.evaluation.variants import Sampler, Search, Variant
 
 if TYPE_CHECKING:
     from resdec_vllm.evaluation.backends.base import Backend
@@ -57,22 +58,13 @@ class Experiment:
         int | None, in_panel("Data", "Use this many images, drawn by --seed.", min=1)
     ] = None
     suffix: Annotated[str | None, in_panel("Data", "A line to add to every question.")] = None
-    model: Annotated[
-        str | None,
-        in_panel("Model", "A model to load here. With --base-url, its name on the server."),
-    ] = None
-    base_url: Annotated[
-        str | None, in_panel("Model", "A server with the plugin: http://HOST:PORT/v1.")
-    ] = None
-    api_key: Annotated[
-        str | None, in_panel("Model", "The server's key.", envvar="VLLM_API_KEY")
-    ] = None
+    model: options.ModelName = None
+    base_url: options.BaseUrl = None
+    api_key: options.ApiKey = None
     concurrency: Annotated[int, in_panel("Model", "Server: requests at once.", min=1, max=1000)] = (
         16
     )
-    timeout: Annotated[
-        float, in_panel("Model", "Server: seconds a request.", min=1, callback=options.finite)
-    ] = 600
+    timeout: options.Timeout = 600
     batch_size: Annotated[int, in_panel("Model", "Here: questions at once.", min=1)] = 16
     dtype: options.Dtype = None
     processor_kwargs: options.ProcessorKwargs = None
@@ -105,7 +97,9 @@ class Experiment:
             tuning.split(items, search, self.seed)
         folder = self.out or Path("runs", f"{self.name}-tune" if search else self.name)
         images = self._images()
-        model, backend = self._backend()
+        at_once = self.concurrency if self.base_url else self.batch_size
+        where = self.model, self.base_url, self.api_key, self.timeout
+        model, backend = backend_of(*where, self.dtype, self.processor_kwargs, at_once)
         if not run.holds_a_run(folder):
             asking.require_an_image(items, images)
             backend.prepare(variants)
@@ -130,24 +124,6 @@ class Experiment:
         if self.questions is None:
             raise EvaluationError(f"{self.name} needs --images.")
         return self.questions if self.questions.is_dir() else self.questions.parent
-
-    def _backend(self) -> tuple[Model, "Backend"]:
-        if self.base_url:
-            from resdec_vllm.evaluation.backends.connection import Connection
-            from resdec_vllm.evaluation.backends.server import ServerBackend
-
-            if self.dtype or self.processor_kwargs is not None:
-                raise EvaluationError("A server has its own --dtype and --processor-kwargs.")
-            connection = Connection.to(self.base_url, self.api_key, self.timeout)
-            server = ServerBackend(connection, self.model, self.concurrency)
-            return Model(server.model, "server"), server
-        if not self.model:
-            raise EvaluationError("Give --base-url for a server, or --model to load one here.")
-        from resdec_vllm.evaluation.backends.checkpoint import describe
-        from resdec_vllm.evaluation.backends.local import LocalBackend
-
-        model = describe(self.model, self.dtype, self.processor_kwargs)
-        return model, LocalBackend(model, self.batch_size)
 
 
 def taking_an_experiment(command: Callable[..., None]) -> Callable[..., None]:

@@ -80,6 +80,12 @@ Synonyms = Annotated[
     Path | None, in_panel("Data", "chair: its synonyms.txt.", exists=True, dir_okay=False)
 ]
 
+ModelName = Annotated[
+    str | None, in_panel("Model", "A model to load here. With --base-url, its name on the server.")
+]
+BaseUrl = Annotated[str | None, in_panel("Model", "A server with the plugin: http://HOST:PORT/v1.")]
+ApiKey = Annotated[str | None, in_panel("Model", "The server's key.", envvar="VLLM_API_KEY")]
+Timeout = Annotated[float, in_panel("Model", "Server: seconds a request.", min=1, callback=finite)]
 Dtype = Annotated[Precision | None, in_panel("Model", "Here: float32 on a CPU, otherwise auto.")]
 ProcessorKwargs = Annotated[
     dict[str, Any] | None,

@@ -15,8 +15,8 @@ from resdec_vllm.serving.metrics import metrics
 
 Outputs = AsyncGenerator[Any, None]
 
-# Beam search asks the engine for each token of each beam, and none of those is an answer.
-_in_beam_search = ContextVar("in_beam_search", default=False)
+# Set while the engine is asked for something that is no answer: a beam's next token, or a probe.
+is_internal = ContextVar("is_internal", default=False)
 
 
 def _count(output: Any, method: str, counted: dict[int, int] | None = None) -> None:
@@ -57,15 +57,15 @@ def generate(
     **kwargs: Any,
 ) -> Outputs:
     outputs = original(engine, prompt, sampling_params, *args, **kwargs)
-    return outputs if _in_beam_search.get() else _counting(outputs, sampling_params, engine)
+    return outputs if is_internal.get() else _counting(outputs, sampling_params, engine)
 
 
 async def beam_search(original: Callable[..., Outputs], *args: Any, **kwargs: Any) -> Outputs:
-    before = _in_beam_search.set(True)
+    before = is_internal.set(True)
     try:
         outputs = [output async for output in original(*args, **kwargs)]
     finally:
-        _in_beam_search.reset(before)
+        is_internal.reset(before)
     for output in outputs:
         _count(output, STANDARD)
         yield output

@@ -10,6 +10,7 @@ from resdec_vllm.serving.decoding import FIELD, flatten, parse_flat, to_flat
 from resdec_vllm.serving.extra_args import XARGS, require_sendable
 from resdec_vllm.serving.near_misses import refuse_near_misses
 from resdec_vllm.serving.settings import current_settings
+from resdec_vllm.serving.verify import refuse_verify
 
 
 def _carrier(request: Any) -> tuple[Any, str] | None:
@@ -45,6 +46,8 @@ def check_model(original: Callable[..., Any], handler: Any, request: Any) -> Any
         guard.salt_hashes(request)
     carrier = _carrier(request)
     with as_bad_request():
+        if type(request).__name__ != "ChatCompletionRequest":
+            refuse_verify(getattr(request, "model_extra", None) or {})
         if carrier and (choice := _settle_choice(request, *carrier)):
             if getattr(request, "use_beam_search", False):
                 raise refusal(choice, 'with use_beam_search; send "standard"')

@@ -4,6 +4,7 @@ import os
 
 from resdec_vllm.engine import answers, frontend, guard, routes, runner, scheduler, worker_stats
 from resdec_vllm.engine.patching import Patch
+from resdec_vllm.engine.verify import capture, chat
 
 _SCHEDULER = "vllm.v1.core.sched.scheduler:Scheduler"
 _RUNNER = "vllm.v1.worker.gpu.model_runner:GPUModelRunner"
@@ -16,10 +17,23 @@ PATCHES = (
         "Request types would drop `decoding` or turn `true` into 1, so the raw JSON is read first.",
     ),
     Patch(
+        "vllm.entrypoints.openai.chat_completion.serving:"
+        "OpenAIServingChat.create_chat_completion(self, request, raw_request)",
+        chat.create_chat_completion,
+        "API",
+        "`verify` checks the answer here, after vLLM has taken out reasoning and tool calls.",
+    ),
+    Patch(
         "vllm.entrypoints.serve.engine.serving:BaseServing._check_model(self, request)",
         frontend.check_model,
         "API",
         "Every handler calls it first, in `run-batch` too: the default and the refusals go here.",
+    ),
+    Patch(
+        "vllm.renderers.base:BaseRenderer.process_for_engine_async(self, prompt)",
+        capture.process_for_engine,
+        "API",
+        "Only here is a prompt's decoded picture at hand, which `verify` must not fetch again.",
     ),
     Patch(
         "vllm.v1.engine.async_llm:AsyncLLM.generate(self, prompt, sampling_params)",

@@ -1,4 +1,4 @@
-"""The HTTP server's part: read `decoding` before vLLM's request types drop or coerce it."""
+"""The HTTP server's part: read our fields before vLLM's request types drop or coerce them."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,11 +11,13 @@ from vllm.exceptions import VLLMValidationError
 from resdec_vllm.engine import capabilities, guard
 from resdec_vllm.engine.log import logger
 from resdec_vllm.engine.refusals import bad_request
+from resdec_vllm.engine.verify import route as verify_route
 from resdec_vllm.engine.worker_stats import fetching_before_scrapes
+from resdec_vllm.serving import verify
 from resdec_vllm.serving.decoding import FIELD, DecodingError, flatten
 from resdec_vllm.serving.extra_args import XARGS, require_object
 from resdec_vllm.serving.near_misses import refuse_near_misses
-from resdec_vllm.serving.schema import field_schema
+from resdec_vllm.serving.schema import field_schema, verify_schema
 from resdec_vllm.serving.settings import current_settings
 
 _CHAT_ROUTE = "/v1/chat/completions"
@@ -30,6 +32,7 @@ _GUIDED_ROUTES = {
     f"{_CHAT_ROUTE}/batch",
     "/invocations",
 }
+_VERIFYING_ROUTES = {_CHAT_ROUTE, "/invocations", verify_route.PATH}
 # Clients send these the body of a chat request, and they generate nothing.
 _COUNTING_ROUTES = {"/tokenize", "/v1/messages/count_tokens"}
 # These drop the field, yet generate with the server's default.
@@ -67,6 +70,8 @@ def _adopt(body: dict[str, Any], route: str) -> None:
         refuse_near_misses(body | {"sampling_params": rest}, arguments, _TOKEN_ARGUMENTS)
     else:
         refuse_near_misses(body, xargs, XARGS)
+    if route not in _VERIFYING_ROUTES:
+        verify.refuse_verify(body)
     method, flat = flatten(body.pop(FIELD, None), xargs)
     if flat is None:
         return
@@ -95,6 +100,8 @@ def _describe_field(schema: dict[str, Any]) -> dict[str, Any]:
         if reference := content.get("application/json", {}).get("schema", {}).get("$ref"):
             body = schema["components"]["schemas"][reference.rpartition("/")[2]]
             body["properties"][FIELD] = field_schema()
+            if route == _CHAT_ROUTE:
+                body["properties"][verify.FIELD] = verify_schema()
     return schema
 
 
@@ -106,6 +113,7 @@ def register_routes(original: Callable[..., None], args: Any, app: FastAPI, *res
         guard.cover_routes(args, app)
     original(args, app, *rest)
     app.include_router(capabilities.router)
+    app.include_router(verify_route.router())
     generate_schema = app.openapi
     app.openapi = lambda: _describe_field(generate_schema())  # type: ignore[method-assign]
     if default := current_settings().default_decoding:

@@ -9,6 +9,7 @@ from torch import Tensor
 from resdec_vllm.engine.log import logger, speaks_for_engine
 from resdec_vllm.engine.patching import unexpected
 from resdec_vllm.engine.refusals import why_refused, why_unavailable
+from resdec_vllm.engine.verify.start_up import require_settings_to_apply
 from resdec_vllm.serving.settings import SettingsError, current_settings
 
 
@@ -38,6 +39,7 @@ def _set_up(runner: Any, hidden_states: Tensor) -> Any:
         runner.sampler.logits_processors.append(processor)
         # The runner can outlive its model, and the decoder would keep the weights on the device.
         weakref.finalize(runner.model_state, processor.detach)
+    require_settings_to_apply(runner.vllm_config)
     if default and (reason := why_refused(default.name, runner.vllm_config)):
         raise SettingsError("default_decoding", f"{default.name} is not available: {reason}")
     if reason := why_unavailable(runner.vllm_config):

@@ -17,7 +17,7 @@ Reason = Literal["invalid", "over_limit", "unsupported", "unavailable", "unsafe_
 
 
 class DecodingError(ValueError):
-    """A request's choice of decoding that cannot be honoured. `field` is the one at fault.
+    """A `decoding` or `verify` that cannot be honoured. `field` is the one at fault.
 
     `method` is the one that was asked for, if the request got as far as naming one.
     """
@@ -42,13 +42,17 @@ def parse_field(value: object) -> Method | None:
         return _parse({"method": value}, FIELD, "")
     if isinstance(value, dict):
         return _parse(value, f"{FIELD}.method", f"{FIELD}.")
-    raise DecodingError(FIELD, f"must be {_names()}, an object or null, got {_echo(value)}")
+    raise DecodingError(FIELD, f"must be {_names()}, an object or null, got {echo(value)}")
 
 
 def parse_text(text: str) -> Method | None:
-    """A `decoding` value as it is typed in a shell: a bare name, or JSON."""
+    return parse_field(typed_value(text))
+
+
+def typed_value(text: str) -> object:
+    """A field's value as it is typed in a shell: a bare name, or JSON."""
     try:
-        return parse_field(json.loads(text) if text.startswith(("{", '"')) else text)
+        return json.loads(text) if text.startswith(("{", '"')) else text
     except json.JSONDecodeError as error:
         raise ValueError(f"is not valid JSON: {error}") from None
 
@@ -111,12 +115,12 @@ def _parse(fields: dict[str, object], method_name: str, prefix: str) -> Method |
 
     name, known = fields.get("method", DEFAULT.name), choices()
     if not isinstance(name, str) or name not in known:
-        raise DecodingError(method_name, f"must be {_names()}, got {_echo(name)}")
+        raise DecodingError(method_name, f"must be {_names()}, got {echo(name)}")
     for key, value in fields.items():
         if parameter := known[name].get(key):
             if parameter.accepts(value):
                 continue
-            problem = f"must be {parameter.accepted}, got {_echo(value)}"
+            problem = f"must be {parameter.accepted}, got {echo(value)}"
         elif key == "method":
             continue
         elif owners := [f'"{other}"' for other, theirs in known.items() if key in theirs]:
@@ -136,10 +140,10 @@ def _names() -> str:
 
 
 def safe_name(key: object) -> str:
-    return _echo(str(key)).strip('"')
+    return echo(str(key)).strip('"')
 
 
-def _echo(value: object) -> str:
+def echo(value: object) -> str:
     """A short ASCII rendering of a user's value, safe in any message."""
     if isinstance(value, dict):
         return "an object"

@@ -9,10 +9,15 @@ from prometheus_client import Counter, Gauge, Histogram
 
 from resdec_vllm.methods import METHODS
 from resdec_vllm.methods.resdec import MAX_WINDOW
+from resdec_vllm.serving import verify
 from resdec_vllm.serving.decoding import DecodingError, Reason, choices
+from resdec_vllm.verification.results import Status, Verification
 
 _UNKNOWN = "unknown"
 _STEP_SECONDS = [round(first * 10.0**power, 6) for power in range(-5, 0) for first in (2.5, 5, 10)]
+_VERIFY_SECONDS = 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25, 60
+# An answer that is checked for the metrics alone, after it was sent.
+SAMPLE = "sample"
 # A histogram takes one value at a time, and streams must not wait for all of a report.
 _VALUES_AT_ONCE = 500
 
@@ -28,8 +33,38 @@ def _gauge(name: str, meaning: str, *labels: str) -> Gauge:
     return Gauge(f"resdec_{name}", meaning, labels, multiprocess_mode="mostrecent")
 
 
+class VerifyMetrics:
+    def __init__(self) -> None:
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(f"resdec_verify_{name}", meaning, ["action", *labels])
+
+        self._answers = counter("answers", "Answers that were to be checked.", "status")
+        self._checked = counter("claims_checked", "Mentions of things that got a score.")
+        self._flagged = counter("claims_flagged", "Mentions with a score below the threshold.")
+        self._seconds = Histogram(
+            "resdec_verify_seconds",
+            "Time from an answer's last token to the end of its check.",
+            ["action"],
+            buckets=_VERIFY_SECONDS,
+        )
+        self.shed = self._answers.labels(SAMPLE, "shed")
+        for action in "flag", "drop", SAMPLE:
+            for each in self._checked, self._flagged, self._seconds:
+                each.labels(action)
+            for status in get_args(Status):
+                self._answers.labels(action, status)
+
+    def count(self, action: str, result: Verification, seconds: float) -> None:
+        claims = result.all_claims()
+        self._answers.labels(action, result.status).inc()
+        self._checked.labels(action).inc(len(claims))
+        self._flagged.labels(action).inc(sum(claim.flagged for claim in claims))
+        self._seconds.labels(action).observe(seconds)
+
+
 class Metrics:
     def __init__(self) -> None:
+        self.verify = VerifyMetrics()
         self.requests = _counters("requests", "Requests that were answered in full.", choices())
         self.tokens = _counters("tokens", "Tokens that were sent to clients.", choices())
         self._guided = _counters("tokens_guided", "Tokens drawn from guided logits.", METHODS)
@@ -39,7 +74,7 @@ class Metrics:
         self._rejected = Counter(
             "resdec_requests_rejected", "Requests that the plugin refused.", ["method", "reason"]
         )
-        for method in *choices(), _UNKNOWN:
+        for method in *choices(), verify.FIELD, _UNKNOWN:
             for reason in get_args(Reason):
                 self._rejected.labels(method, reason)
         self._windows = Histogram(
@@ -66,7 +101,9 @@ class Metrics:
         )
 
     def count_rejection(self, error: DecodingError) -> None:
-        self._rejected.labels(error.method or _UNKNOWN, error.reason).inc()
+        is_verify = error.field.partition(".")[0] == verify.FIELD
+        method = verify.FIELD if is_verify else error.method or _UNKNOWN
+        self._rejected.labels(method, error.reason).inc()
 
     async def add_report(
         self,

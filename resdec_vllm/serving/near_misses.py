@@ -1,4 +1,4 @@
-"""Choices of decoding that are misspelled or misplaced, which vLLM would silently ignore.
+"""A `decoding` or `verify` that is misspelled or misplaced, which vLLM would silently ignore.
 
 A key counts as ours only if its name, its value or a choice beside it says so. The rest may be
 another plugin's.
@@ -10,10 +10,12 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from resdec_vllm.methods import DEFAULT, METHODS
+from resdec_vllm.serving import verify
 from resdec_vllm.serving.decoding import FIELD, FLAT_PREFIX, DecodingError, choices, safe_name
 
 _LONGEST_KEY = 40
 _DEEPEST_WRAPPER = 3
+_VERIFY_ADVICE = '"verify": {"action": ..., "threshold": ...} at the top level of a chat request'
 
 
 def _with_a_slip(word: str) -> str:
@@ -23,6 +25,9 @@ def _with_a_slip(word: str) -> str:
 
 _PUNCTUATION = re.compile(r"[\W_]+")
 _LIKE_FIELD = re.compile(_with_a_slip(FIELD))
+_LIKE_VERIFY = re.compile(
+    f"(?:resdec)?(?:{_with_a_slip(verify.FIELD)}|verification)(?:action|mode)?"
+)
 # Objects whose keys are meant as the request's fields or arguments.
 _WRAPPER = re.compile(
     "extra|(?:vllm|extra|vllmextra|sampling)(?:x?args|kwargs|params|parameters|body|fields)|xargs"
@@ -33,7 +38,7 @@ _OPTIONS = re.compile(".*(?:args|params|parameters|options|config|body|query)")
 _BARE_OPTIONS = re.compile(f"(?:{FIELD})?(?:(?:kw)?args|params|parameters|options|config|settings)")
 
 Fields = Mapping[Any, Any]
-# Where it is, and the key of a `decoding` object that it stands for.
+# Where it is, and what it stands for: `verify`, or a key of a `decoding` object.
 _Miss = tuple[str, str]
 
 
@@ -57,7 +62,10 @@ def refuse_near_misses(fields: Fields, flat: Fields | None, home: str) -> None:
     """Among a request's `fields`, and its `flat` arguments, which it has at the path `home`."""
     flat = flat or {}
     chosen = _chosen(fields.get(FIELD), flat)
-    others = ((key, value) for key, value in fields.items() if key not in (FIELD, home))
+    ours = FIELD, verify.FIELD, home
+    if fields.get(verify.FIELD) is not None and fields.get("threshold") is not None:
+        raise _ignored("threshold", _VERIFY_ADVICE)
+    others = ((key, value) for key, value in fields.items() if key not in ours)
     if miss := _find(others, chosen, in_options=True):
         path, meant = miss
         # Where the arguments are nested in the request, it has no field to write.
@@ -76,11 +84,15 @@ def _ignored(path: str, advice: str) -> DecodingError:
 
 
 def _field_advice(meant: str) -> str:
+    if meant == verify.FIELD:
+        return _VERIFY_ADVICE
     value = "..." if meant == "method" else f'{{"method": ..., "{meant}": ...}}'
     return f'"{FIELD}": {value} at the top level of the request'
 
 
 def _flat_advice(meant: str, home: str) -> str:
+    if meant == verify.FIELD:
+        return _VERIFY_ADVICE
     parameter = "" if meant == "method" else f', "{FLAT_PREFIX}{meant}": ...'
     return f'"{FIELD}": ...{parameter} in {home}'
 
@@ -130,12 +142,26 @@ def _plain(key: Any) -> str:
 
 
 def _is_telling(item: tuple[Any, Any]) -> bool:
-    return _is_choice(item[1]) or bool(_WRAPPER.fullmatch(_plain(item[0])))
+    name, value = _plain(item[0]), item[1]
+    return _is_choice(value) or bool(_WRAPPER.fullmatch(name)) or _means_verify(name, value)
+
+
+def _means_verify(name: str, value: Any) -> bool:
+    """Others have a `verify` too, such as for TLS, so the value must be one of ours."""
+    if name == "verifythreshold":
+        return True
+    if not _LIKE_VERIFY.fullmatch(name):
+        return False
+    if isinstance(value, dict):
+        return bool(value) and value.keys() <= {*verify.KEYS}
+    return isinstance(value, str) and value[:_LONGEST_KEY].lower() in verify.ACTIONS
 
 
 def _meaning(name: str, value: Any, unset: frozenset[str]) -> str | None:
     if name in unset:
         return name
+    if _means_verify(name, value):
+        return verify.FIELD
     prefixed, switch = _patterns(tuple(METHODS))
     for key, pattern in prefixed.items():
         if pattern.fullmatch(name):

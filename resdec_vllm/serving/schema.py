@@ -1,4 +1,4 @@
-"""What the `decoding` field accepts on this server, as JSON Schema."""
+"""What the `decoding` and `verify` fields accept on this server, as JSON Schema."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ from resdec_vllm.methods import DEFAULT
 from resdec_vllm.methods.base import Parameter
 from resdec_vllm.serving.decoding import choices
 from resdec_vllm.serving.settings import current_settings
+from resdec_vllm.serving.verify import ACTIONS
 
 
 def parameter_schema(parameter: Parameter) -> dict[str, Any]:
@@ -35,4 +36,23 @@ def field_schema() -> dict[str, Any]:
         "title": "Decoding",
         "description": "A decoding method of resdec-vllm. If absent, the server's default.",
         "anyOf": [{"type": "string", "enum": list(choices())}, *objects, {"type": "null"}],
+    }
+
+
+def verify_schema() -> dict[str, Any]:
+    action = {"type": "string", "enum": list(ACTIONS)}
+    options = {
+        "title": "VerifyOptions",
+        "type": "object",
+        "properties": {
+            "action": action | {"default": "flag"},
+            "threshold": {"type": ["number", "null"], "minimum": 0, "maximum": 1},
+            "signals": {"type": "boolean", "default": False},
+        },
+        "additionalProperties": False,
+    }
+    return {
+        "title": "Verify",
+        "description": "Check the things that the answer names against the picture.",
+        "anyOf": [action, options, {"type": "null"}],
     }

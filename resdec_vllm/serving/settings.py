@@ -11,7 +11,10 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from resdec_vllm.methods import Method
 from resdec_vllm.methods.resdec import MAX_WINDOW, ResDec
 from resdec_vllm.runtime.limits import MAX_POOL
-from resdec_vllm.serving.decoding import parse_text
+from resdec_vllm.serving.decoding import parse_text, typed_value
+from resdec_vllm.serving.verify import parse_verify
+from resdec_vllm.verification.calibration import Scale
+from resdec_vllm.verification.options import Options
 
 PLUGIN_NAME = "resdec"
 
@@ -25,6 +28,11 @@ class SettingsError(Exception):
         super().__init__(f"{variable_of(setting)} (--{setting.replace('_', '-')}): {problem}")
 
 
+def _verify_of(text: str) -> Options | None:
+    options = parse_verify(typed_value(text))
+    return None if options is None or options.action == "off" else options
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         alias_generator=variable_of,
@@ -36,6 +44,19 @@ class Settings(BaseSettings):
     default_decoding: Annotated[Method | None, PlainValidator(parse_text)] = Field(
         default=None,
         description="For requests with no `decoding`: standard (default), a method, or JSON.",
+    )
+    default_verify: Annotated[Options | None, PlainValidator(_verify_of)] = Field(
+        default=None,
+        description="For requests with no `verify`: off (default), flag, drop or JSON.",
+    )
+    verify_sample: float = Field(
+        default=0,
+        ge=0,
+        le=1,
+        description="The share of other answers that is checked for the metrics alone (0).",
+    )
+    calibration: Annotated[Scale | None, PlainValidator(Scale.read)] = Field(
+        default=None, description="A file from `resdec calibrate`, or its JSON, for `verify`."
     )
     history: Literal["hidden", "logits"] = Field(
         default="hidden",
@@ -90,6 +111,9 @@ class Settings(BaseSettings):
         plugins = os.environ.get("VLLM_PLUGINS", PLUGIN_NAME).split(",")
         if self.guard == "on" and PLUGIN_NAME not in plugins:
             raise SettingsError("guard", f"cannot be on unless VLLM_PLUGINS names {PLUGIN_NAME}")
+        if (self.default_verify or self.verify_sample) and PLUGIN_NAME not in plugins:
+            setting = "default_verify" if self.default_verify else "verify_sample"
+            raise SettingsError(setting, f"needs VLLM_PLUGINS to name {PLUGIN_NAME}")
         if self.default_decoding and (excess := self.exceeded_by(self.default_decoding)):
             name, setting, value = excess
             raise SettingsError(setting, f"is below the default's {name} of {value}")
@@ -111,7 +135,8 @@ def current_settings() -> Settings:
         error = invalid.errors()[0]
         name = str(error["loc"][0]).removeprefix("RESDEC_").lower()
         wanted = error["msg"].removeprefix("Input ")
-        if (field := Settings.model_fields[name]).annotation is int:
-            wanted = f"should be an integer from {field.metadata[0].ge} to {field.metadata[1].le}"
+        if (field := Settings.model_fields[name]).annotation in (int, float):
+            kind = "an integer" if field.annotation is int else "a number"
+            wanted = f"should be {kind} from {field.metadata[0].ge} to {field.metadata[1].le}"
         problem = error.get("ctx", {}).get("error", f"{wanted}, got {json.dumps(error['input'])}")
         raise SettingsError(name, problem) from None

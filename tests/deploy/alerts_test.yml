@@ -86,3 +86,20 @@ tests:
           - exp_labels: {severity: info, instance: sick}
             exp_annotations:
               summary: The step is exact but slower than it could be. The start-up log says why.
+
+  - interval: 1m
+    input_series:
+      - {series: 'resdec_verify_claims_checked_total{job="sick"}', values: "0+20x300"}
+      - {series: 'resdec_verify_claims_flagged_total{job="sick"}', values: "0+2x220 446+6x79"}
+      - {series: 'resdec_verify_claims_checked_total{job="well"}', values: "0+20x300"}
+      - {series: 'resdec_verify_claims_flagged_total{job="well"}', values: "0+6x300"}
+      - {series: 'resdec_verify_claims_checked_total{job="quiet"}', values: "0+2x300"}
+      - {series: 'resdec_verify_claims_flagged_total{job="quiet"}', values: "0x220 1+1x79"}
+    alert_rule_test:
+      - {alertname: ResDecMoreClaimsFlagged, eval_time: 220m, exp_alerts: []}
+      - alertname: ResDecMoreClaimsFlagged
+        eval_time: 280m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: sick}
+            exp_annotations:
+              summary: The share of flagged claims has risen by over half. Check for a new model, prompt or kind of picture.

@@ -3,6 +3,8 @@ import yaml
 
 from resdec_vllm.methods.resdec import ResDec
 from resdec_vllm.serving.settings import Settings
+from resdec_vllm.verification.calibration import shipped_scales
+from resdec_vllm.verification.options import Options
 from tests.support.programs import DEPLOY, needs
 from tests.support.server import output_of, run_in
 from tests.support.settings import changed_settings
@@ -16,7 +18,7 @@ tensorParallelSize: 4
 resources: {limits: {memory: 64Gi}}
 resdec:
   {defaultDecoding: {alpha: 0.25}, history: logits, historyWidth: 64, maxWindow: 8, fusion: off,
-   openRoutes: [/metrics]}
+   openRoutes: [/metrics], defaultVerify: drop, verifySample: 0.05, calibration: SCALE}
 allowedMediaDomains: [a.example, b.example]
 extraArgs: [--max-model-len, 1000000, --gpu-memory-utilization, 0.8]
 env: [{name: HF_TOKEN, value: token}]
@@ -59,12 +61,16 @@ def test_safe_by_default(tmp_path):
 
 @needs("helm")
 def test_every_value_arrives(tmp_path):
-    found, pod, server = rendered(tmp_path, EVERYTHING)
+    scale = shipped_scales()[0]
+    found, pod, server = rendered(tmp_path, EVERYTHING.replace("SCALE", scale.model_dump_json()))
     flags = "--tensor-parallel-size=4 --shutdown-timeout=30 --allowed-media-domains a.example "
     flags += "b.example --max-model-len 1000000 --gpu-memory-utilization 0.8"
     assert (server["image"], server["args"]) == ("mine:7", ["org/model: #1", *flags.split()])
     expected = {"default_decoding": ResDec(alpha=0.25), "history": "logits", "history_width": 64}
     expected |= {
+        "default_verify": Options("drop"),
+        "verify_sample": 0.05,
+        "calibration": scale,
         "max_window": 8,
         "fusion": "off",
         "guard": "on",

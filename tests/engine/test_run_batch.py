@@ -13,6 +13,7 @@ CHOICES = [
     ({"vllm_xargs": {"decoding": "resdec", "resdec_alpha": 1}}, {"alpha": 1}),
 ]
 BAD = [{"decoding": "vcd"}, {"decoding": "resdec", "vllm_xargs": {"decoding": "standard"}}]
+BAD += [{"verify": "on"}]
 BAD += [fields for fields, _ in NEAR_MISSES]
 
 
@@ -20,6 +21,7 @@ def test_each_line_gets_its_choice_or_the_default_or_its_own_error(tmp_path):
     model = checkpoints.gemma(tmp_path / "model")
     jobs = [(route, *choice) for route in (CHAT, COMPLETIONS) for choice in CHOICES]
     jobs += [(CHAT, fields, "refused") for fields in BAD]
+    jobs += [(CHAT, {"verify": "drop"}, "resdec"), (COMPLETIONS, {"verify": "drop"}, "refused")]
     lines = [
         {"custom_id": str(i), "method": "POST", "url": route, "body": request_for(route, **fields)}
         for i, (route, fields, _) in enumerate(jobs)
@@ -36,4 +38,6 @@ def test_each_line_gets_its_choice_or_the_default_or_its_own_error(tmp_path):
             assert responses[i]["status_code"] == 400
         else:
             assert ROUTES[route][1](responses[i]["body"]) == expected(model, decoding)
+    [choice] = responses[len(jobs) - 2]["body"]["choices"]
+    assert choice["verification"]["reason"] == "no_image"
     assert len({expected(model, decoding) for _, decoding in CHOICES}) == len(CHOICES)

@@ -2,6 +2,7 @@ import pytest
 
 from resdec_vllm.methods.resdec import ResDec
 from resdec_vllm.serving.settings import SettingsError
+from resdec_vllm.verification.options import Options
 from tests.support.settings import changed_settings
 
 DEFAULT, HISTORY, WIDTH = "RESDEC_DEFAULT_DECODING", "RESDEC_HISTORY", "RESDEC_HISTORY_WIDTH"
@@ -18,6 +19,10 @@ GUARD, OPEN = "RESDEC_GUARD", "RESDEC_OPEN_ROUTES"
         ({GUARD: "on", OPEN: "/a, /b"}, {"guard": "on", "open_routes": ("/a", "/b")}),
         ({GUARD: "on", GUARD.lower(): "off"}, {"guard": "on"}),
         ({DEFAULT: "resdec\r\n"}, {"default_decoding": ResDec()}),
+        ({"RESDEC_DEFAULT_VERIFY": "off", "RESDEC_VERIFY_SAMPLE": "0"}, {}),
+        ({"RESDEC_DEFAULT_VERIFY": "drop"}, {"default_verify": Options("drop")}),
+        ({"RESDEC_DEFAULT_VERIFY": '{"threshold": 1}'}, {"default_verify": Options(threshold=1)}),
+        ({"RESDEC_VERIFY_SAMPLE": "0.05"}, {"verify_sample": 0.05}),
         ({DEFAULT: '"resdec"'}, {"default_decoding": ResDec()}),
         ({DEFAULT: ' {"window": 4}'}, {"default_decoding": ResDec(window=4)}),
         ({HISTORY: "logits", WIDTH: "8192"}, {"history": "logits", "history_width": 8192}),
@@ -52,6 +57,10 @@ def test_accepted(environment, expected):
         ({GUARD: "on", OPEN: "metrics"}, f"{OPEN} (--open-routes): must be routes such as"),
         ({OPEN: "/metrics"}, f"{OPEN} (--open-routes): has no effect unless {GUARD} is on"),
         ({GUARD: "on", "VLLM_PLUGINS": "resdec_cpu"}, f"{GUARD} (--guard): cannot be on unless"),
+        ({"RESDEC_DEFAULT_VERIFY": "on"}, "RESDEC_DEFAULT_VERIFY (--default-verify): verify must"),
+        ({"RESDEC_VERIFY_SAMPLE": "5%"}, "RESDEC_VERIFY_SAMPLE (--verify-sample): should be a"),
+        ({"RESDEC_VERIFY_SAMPLE": "nan"}, "RESDEC_VERIFY_SAMPLE (--verify-sample): should be a"),
+        ({"RESDEC_CALIBRATION": __file__}, f"RESDEC_CALIBRATION (--calibration): {__file__} is"),
         ({FUSION: "0"}, f"{FUSION} (--fusion): should be 'on' or 'off'"),
     ],
 )

@@ -27,6 +27,9 @@ ROUTES = {
 # Fields that vLLM would ignore, and what the error says to write.
 NEAR_MISSES = [
     ({"extra_body": {"decoding": "resdec"}}, '"decoding": ... at the top level'),
+    ({"extra_body": {"verify": "drop"}}, "at the top level of a chat request"),
+    ({"verification": {"action": "flag"}}, "at the top level of a chat request"),
+    ({"vllm_xargs": {"verify": "flag"}}, "at the top level of a chat request"),
     ({"Decoding": "resdec"}, '"decoding": ... at the top level'),
     ({"decoding": "resdec", "alpha": 1}, '{"method": ..., "alpha": ...}'),
     ({"vllm_xargs": {"decoding": "grounded", "grounded_alpha": 1}}, '"resdec_alpha"'),

@@ -7,6 +7,8 @@ from typing import NamedTuple, Protocol
 from resdec_vllm.evaluation.images import Picture
 from resdec_vllm.evaluation.items import Answer, Item
 from resdec_vllm.evaluation.variants import Sampler, Variant
+from resdec_vllm.verification.options import Options
+from resdec_vllm.verification.results import Verified
 
 
 class Job(NamedTuple):
@@ -38,3 +40,6 @@ class Backend(Protocol):
 
     def answer(self, jobs: Iterator[Job], sampler: Sampler, deliver: Deliver) -> None:
         """Deliver each job's result under each of its variants, as soon as it is known."""
+
+    def verify(self, job: Job, answer: str, options: Options) -> Verified:
+        """Check an answer to the job's question, or raise `EvaluationError`."""

@@ -57,7 +57,7 @@ class Checkpoint:
         processor = self.processor
         if processor.chat_template:
             inputs = processor.apply_chat_template(
-                [_chat(job) for job in jobs],
+                [chat_of(job) for job in jobs],
                 add_generation_prompt=True,
                 tokenize=True,
                 return_dict=True,
@@ -116,6 +116,6 @@ def _special_tokens(*sources: Any) -> Any:
     )
 
 
-def _chat(job: Job) -> list[dict[str, Any]]:
+def chat_of(job: Job) -> list[dict[str, Any]]:
     image = [{"type": "image", "image": job.picture.decode()}] if job.picture else []
     return [{"role": "user", "content": [*image, {"type": "text", "text": job.item.question}]}]

@@ -11,14 +11,18 @@ import transformers
 from torch import Tensor
 
 from resdec_vllm.evaluation.backends.base import Deliver, Identity, Job
-from resdec_vllm.evaluation.backends.checkpoint import Checkpoint
-from resdec_vllm.evaluation.backends.sharing import FirstCall, ImageFeatures
+from resdec_vllm.evaluation.backends.checkpoint import Checkpoint, chat_of
+from resdec_vllm.evaluation.backends.sharing import FirstCall
 from resdec_vllm.evaluation.errors import EvaluationError
 from resdec_vllm.evaluation.items import seed_of
 from resdec_vllm.evaluation.variants import Model, Sampler, Variant
+from resdec_vllm.generation.features import ImageFeatures
 from resdec_vllm.generation.images import ImageStates, body_of, image_mask
 from resdec_vllm.runtime.generate_call import Call, columns_needed
 from resdec_vllm.runtime.scope import Scope
+from resdec_vllm.verification.options import Options
+from resdec_vllm.verification.results import Verified
+from resdec_vllm.verifying import verify
 
 # What transformers raises for a prompt that it cannot take, or a full memory.
 MODEL_ERRORS = (RuntimeError, ValueError, IndexError, TypeError)
@@ -59,6 +63,14 @@ class LocalBackend:
             batch.sort(key=lambda job: job.picture is None)
             for _, alike in groupby(batch, key=lambda job: job.picture is None):
                 self._answer_or_isolate(list(alike), sampler, deliver)
+
+    def verify(self, job: Job, answer: str, options: Options) -> Verified:
+        chat = [*chat_of(job), {"role": "assistant", "content": answer}]
+        model, processor = self.checkpoint.model, self.checkpoint.processor
+        try:
+            return verify(model, chat, vars(options), processor=processor)
+        except MODEL_ERRORS as error:
+            raise EvaluationError(f"Cannot check {job.item.id}: {failure_of(error)}") from None
 
     def _answer_or_isolate(self, jobs: list[Job], sampler: Sampler, deliver: Deliver) -> None:
         """A batch that fails is halved, so that one bad item or a full memory costs no other."""

@@ -46,7 +46,7 @@ async def sample(client: openai.AsyncOpenAI, model: str, decoding: object, seed:
         temperature=2,
         top_p=1,
         seed=seed,
-        extra_body={FIELD: decoding, "top_k": 0, "min_p": 0},
+        extra_body={FIELD: decoding, "verify": "off", "top_k": 0, "min_p": 0},
     )
     return [choice.message for choice in getattr(reply, "choices", None) or ()]
 

@@ -14,6 +14,8 @@ from resdec_vllm.evaluation.errors import EvaluationError
 from resdec_vllm.evaluation.items import Answer, seed_of
 from resdec_vllm.evaluation.variants import STANDARD, Sampler, Variant
 from resdec_vllm.serving.decoding import FIELD
+from resdec_vllm.verification.options import Options
+from resdec_vllm.verification.results import Verified
 
 RETRY_SECONDS = (0.5, 2.0, 8.0)
 _PASSING = (openai.APIConnectionError, openai.InternalServerError, openai.RateLimitError)
@@ -77,6 +79,15 @@ class ServerBackend:
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
 
+    def verify(self, job: Job, answer: str, options: Options) -> Verified:
+        messages = [*_chat_of(job), {"role": "assistant", "content": answer}]
+        body = {"model": self.model, "messages": messages, "verify": vars(options)}
+        try:
+            reply = self._with_client(lambda c: c.post("/verify", body=body, cast_to=object))
+            return Verified.model_validate(reply)
+        except _NO_USE as error:
+            raise EvaluationError(f"The server's /v1/verify failed: {cause_of(error)}") from None
+
     def _with_client(self, work: Callable[[openai.AsyncOpenAI], Awaitable[Result]]) -> Result:
         async def connected() -> Result:
             async with self._connection.client() as client:
@@ -118,12 +129,9 @@ class ServerBackend:
     async def _complete(
         self, client: openai.AsyncOpenAI, job: Job, variant: Variant, sampler: Sampler, **more: Any
     ) -> Any:
-        content: list[Any] = [{"type": "text", "text": job.item.question}]
-        if job.picture:
-            content.insert(0, {"type": "image_url", "image_url": {"url": job.picture.url}})
         return await client.chat.completions.create(
             model=self.model,
-            messages=[{"role": "user", "content": content}],
+            messages=_chat_of(job),
             max_tokens=sampler.max_tokens,
             temperature=sampler.temperature,
             top_p=sampler.top_p,
@@ -131,6 +139,7 @@ class ServerBackend:
             # Whatever is left out would come from the server's or the model's defaults.
             extra_body={
                 FIELD: variant.decoding,
+                "verify": "off",
                 "min_p": variant.min_p,
                 "top_k": sampler.top_k,
                 "repetition_penalty": 1.0,
@@ -155,6 +164,11 @@ class ServerBackend:
         if len(names) != 1:
             raise EvaluationError(f"Choose one of the server's models with --model: {names}")
         return names[0]
+
+
+def _chat_of(job: Job) -> list[Any]:
+    image = [{"type": "image_url", "image_url": {"url": job.picture.url}}] if job.picture else []
+    return [{"role": "user", "content": [*image, {"type": "text", "text": job.item.question}]}]
 
 
 async def _paths_of_models(client: openai.AsyncOpenAI) -> dict[str, str | None]:

@@ -1,0 +1,88 @@
+"""Reading one request's probes from a server's engine."""
+
+import asyncio
+import time
+from contextlib import aclosing
+from functools import cache
+from typing import Any
+from uuid import uuid4
+
+from resdec_vllm.engine.answers import is_internal
+from resdec_vllm.engine.log import logger
+from resdec_vllm.engine.verify.capture import Captured
+from resdec_vllm.engine.verify.prompts import Prompts, sampling_params
+from resdec_vllm.verification.probes import Outcome, Probe
+from resdec_vllm.verification.tokens import Expansion
+
+MOST_IN_FLIGHT = 64
+
+
+def _limit(engine: Any) -> int:
+    return min(int(engine.vllm_config.scheduler_config.max_num_seqs), MOST_IN_FLIGHT)
+
+
+@cache
+def _in_flight(engine: Any) -> asyncio.Semaphore:
+    """All requests' probes. So a new request waits in the engine for one step's worth at most."""
+    return asyncio.Semaphore(_limit(engine))
+
+
+class Reader:
+    def __init__(self, engine: Any, prompts: Prompts, captured: Captured, **routing: Any) -> None:
+        """`routing` is the request's adapter, priority and data-parallel rank."""
+        self._engine, self._prompts, self._routing = engine, prompts, routing
+        # A request queues no more probes than can fly, so that it takes turns with the others.
+        self._queued = asyncio.Semaphore(_limit(engine))
+        self._rendering = asyncio.Lock()
+        self._processed: list[tuple[Expansion, dict[str, Any]]] = []
+        self._has_failed = False
+        if captured.engine_input and prompts.has_picture:
+            self._remember(captured.prompt, captured.engine_input)
+
+    async def read(self, probe: Probe) -> Outcome:
+        is_internal.set(True)  # in this probe's own task
+        async with self._queued, _in_flight(self._engine):
+            try:
+                try:
+                    return await self._read(probe)
+                except Exception:
+                    # The engine may have evicted a picture that we took to be in its cache.
+                    self._processed.clear()
+                    return await self._read(probe)
+            except Exception:
+                if not self._has_failed:
+                    logger.exception("A question about an answer failed.")
+                self._has_failed = True
+                return "failed"
+
+    async def _read(self, probe: Probe) -> Outcome:
+        async with self._rendering:
+            prompt, ending = await asyncio.to_thread(self._prompts.of, probe)
+            given = await self._engine_input(prompt)
+        tokens = [*given["prompt_token_ids"], *ending]
+        if len(tokens) >= self._engine.model_config.max_model_len:
+            return "context_full"
+        given = given | {"prompt_token_ids": tokens, "arrival_time": time.time()}
+        given.pop("prompt", None)
+        name = f"verify-{uuid4().hex}"
+        outputs = self._engine.generate(given, sampling_params(), name, **self._routing)
+        async with aclosing(outputs):  # Closing it is what aborts the request.
+            *_, last = [output async for output in outputs]
+        return self._prompts.reading(last)
+
+    async def _engine_input(self, prompt: dict[str, Any]) -> dict[str, Any]:
+        for expansion, processed in self._processed:
+            if (tokens := expansion.of(prompt["prompt_token_ids"])) is not None:
+                return processed | {"prompt_token_ids": tokens}
+        processed = await self._engine.renderer.process_for_engine_async(prompt, time.time())
+        self._remember(prompt, processed)
+        return dict(processed)
+
+    def _remember(self, prompt: dict[str, Any], processed: dict[str, Any]) -> None:
+        """Unless it carries pictures to the engine's cache, which they should reach only once."""
+        carries = any(item is not None for each in processed["mm_kwargs"].values() for item in each)
+        if not carries or self._engine.renderer.mm_processor_cache is None:
+            spans = (span for each in processed["mm_placeholders"].values() for span in each)
+            end = max(span.offset + span.length for span in spans)
+            expansion = Expansion(prompt["prompt_token_ids"], processed["prompt_token_ids"], end)
+            self._processed.append((expansion, processed))

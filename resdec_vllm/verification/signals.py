@@ -1,0 +1,74 @@
+"""What is measured of a claim: from the model's probes, and from the answer's own wording."""
+
+import math
+import re
+from collections.abc import Mapping
+
+from resdec_vllm.verification.claims import Claim, question_about
+from resdec_vllm.verification.probes import Outcome, Probe, Reading
+from resdec_vllm.verification.results import Reason
+
+# The signals that differ from model to model, and so need its scale.
+OF_MODEL = "odds", "entropy"
+# The instruction comes first, where all questions share its KV cache.
+_QUESTION = "Look carefully and answer yes or no. Answer no if you are not sure. {} in the image?"
+# The weights were fitted on answers up to this long, and say nothing of later characters.
+_LATEST = 600
+_HEDGE = re.compile(r"\b(possibly|perhaps|likely|might|could|may|suggest\w*|such as|including)\b")
+_LISTED = re.compile(r"(,|\band|\bor) (an? |some |other )?$")
+
+
+def from_wording(claim: Claim, passage: str, passage_start: int) -> dict[str, float]:
+    before = passage[max(0, claim.start - _LATEST) : claim.start].lower()
+    return {
+        "position": math.log1p(min(passage_start + claim.start, _LATEST)),
+        "words": float(len(claim.thing.split())),
+        "plural": float(claim.plural),
+        "hedged": float(bool(_HEDGE.search(before))),
+        "listed": float(bool(_LISTED.search(before))),
+    }
+
+
+def probes_for(claim: Claim, before: str, in_full: bool) -> dict[str, Probe]:
+    """By signal. `before` is the answer up to the claim. A model with no scale needs only one."""
+    probes = {"odds": Probe("question", _QUESTION.format(question_about(claim)))}
+    return probes | {"entropy": Probe("answer", before)} if in_full else probes
+
+
+def from_probes(outcomes: Mapping[str, Outcome]) -> dict[str, float] | Reason:
+    signals = {}
+    for name, outcome in outcomes.items():
+        if not isinstance(outcome, Reading):
+            return outcome
+        value = _odds(outcome) if name == "odds" else _entropy(outcome)
+        if value is None:
+            return "not_yes_or_no"
+        if not math.isfinite(value):
+            return "failed"
+        signals[name] = value
+    return signals
+
+
+def _probabilities(reading: Reading) -> list[float]:
+    """Among the likeliest tokens, which is all that a server shows."""
+    best = max(reading.logits)
+    weights = [math.exp(logit - best) for logit in reading.logits]
+    total = sum(weights)
+    return [weight / total for weight in weights]
+
+
+def _entropy(reading: Reading) -> float:
+    return -sum(p * math.log(p) for p in _probabilities(reading) if p)
+
+
+def _odds(reading: Reading) -> float | None:
+    """The log-odds of yes against no, or None if the model would rather say something else."""
+    pairs = list(zip(reading.tokens, _probabilities(reading), strict=True))
+    yes, no = (
+        sum(p for token, p in pairs if token.strip().lower() == word) for word in ("yes", "no")
+    )
+    if yes + no < 0.5:
+        return None
+    # A word that is not among the tokens is at most as likely as the last of them.
+    least = max(min(p for _, p in pairs), 1e-12)
+    return math.log(max(yes, least) / max(no, least))
