@@ -88,7 +88,7 @@ class ModelReader:
             name: value[:, :shared] if getattr(value, "shape", None) == (1, width) else value
             for name, value in group.inputs.items()
         }
-        cache = self._model(**prefix, use_cache=True, logits_to_keep=1).past_key_values
+        cache = self._model(**prefix, use_cache=True, logits_to_keep=1).cache
         # A probe that begins a longer one is read from that one's row.
         rows: list[list[int]] = []
         row_of: dict[Probe, int] = {}
@@ -115,7 +115,7 @@ class ModelReader:
         cache.batch_repeat_interleave(len(rows))
         ids = pad_sequence([torch.tensor(row) for row in rows], batch_first=True).to(device)
         kept = torch.tensor(columns, device=device)
-        logits: Tensor = self._model(ids, past_key_values=cache, logits_to_keep=kept).logits
+        logits: Tensor = self._model(ids, cache=cache, logits_to_keep=kept).logits
         return logits
 
 

@@ -19,7 +19,7 @@ def doubter(folder):
     ending = f"{{{{ '{CUE}' if 'yes or no' in messages | string else ':' }}}}"
     template = processor.chat_template.replace("assistant:", f"assistant{ending}")
     processor.chat_template = processor.tokenizer.chat_template = template
-    cue, no = processor.tokenizer.convert_tokens_to_ids([CUE, "no"])
+    cue, no = processor.tokenizer.convert_tokens_to_ids([CUE, "Ġno"])
     model.get_input_embeddings().weight[cue, 5] = 100
     model.get_output_embeddings().weight[no, 5] = 1.2
     model.save_pretrained(folder)
