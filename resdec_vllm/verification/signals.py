@@ -12,8 +12,9 @@ from resdec_vllm.verification.results import Reason
 OF_MODEL = "odds", "entropy"
 # The instruction comes first, where all questions share its KV cache.
 _QUESTION = "Look carefully and answer yes or no. Answer no if you are not sure. {} in the image?"
-# The weights were fitted on answers up to this long, and say nothing of later characters.
-_LATEST = 600
+# A position counts only between these characters. The weights were fitted on no later ones, and
+# an earlier one would shield the opening of an answer, or all of a short one, from any doubt.
+_EARLIEST, _LATEST = 100, 600
 _HEDGE = re.compile(r"\b(possibly|perhaps|likely|might|could|may|suggest\w*|such as|including)\b")
 _LISTED = re.compile(r"(,|\band|\bor) (an? |some |other )?$")
 
@@ -21,7 +22,7 @@ _LISTED = re.compile(r"(,|\band|\bor) (an? |some |other )?$")
 def from_wording(claim: Claim, passage: str, passage_start: int) -> dict[str, float]:
     before = passage[max(0, claim.start - _LATEST) : claim.start].lower()
     return {
-        "position": math.log1p(min(passage_start + claim.start, _LATEST)),
+        "position": math.log1p(min(max(passage_start + claim.start, _EARLIEST), _LATEST)),
         "words": float(len(claim.thing.split())),
         "plural": float(claim.plural),
         "hedged": float(bool(_HEDGE.search(before))),
