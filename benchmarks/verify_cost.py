@@ -38,7 +38,9 @@ async def compare(url: str, paths: list[Path], users: int, rounds: int, tokens: 
         for number in range(rounds):
             chosen, seconds = paths[number * users :][:users], {}
             for verify in ("off", "drop")[:: 1 if number % 2 else -1]:
-                runs = await asyncio.gather(*(timed(client, model, p, verify, tokens) for p in chosen))
+                runs = await asyncio.gather(
+                    *(timed(client, model, p, verify, tokens) for p in chosen)
+                )
                 seconds[verify] = statistics.fmean(each for each, _ in runs)
                 usages += [result["usage"] for _, result in runs if result]
             plain.append(seconds["off"])

@@ -7,6 +7,7 @@ import pytest
 from tests.support import vision
 from tests.support.images import assert_what_is_fetched
 from tests.support.oracle import is_changed, log_probabilities
+from tests.support.server import wait_for
 from tests.support.tiny import CHAT, CHUNK, GREEDY, STRONG, UNFUSED, serving, tokens_of
 from tests.support.vision import messages_of, noise, prompt_and_logits
 
@@ -28,11 +29,23 @@ def test_llava(seeing):
 def test_qwen(tmp_path):
     video = json.dumps({"video": {"fps": vision.FPS}})
     flags = "--max-num-batched-tokens", CHUNK, "--media-io-kwargs", video
-    with serving(
-        vision.qwen, tmp_path, *flags, "--enable-prompt-tokens-details", **UNFUSED
-    ) as server:
+    flags += ("--enable-prompt-tokens-details",)
+    with serving(vision.qwen, tmp_path, *flags, **UNFUSED, RESDEC_VERIFY_SAMPLE="1") as server:
         assert_every_token(server, [*QUESTIONS, VIDEO, VIDEO | QUESTIONS[1]])
         assert_what_is_fetched(server, guarded=False)
+        assert_sampled(server)
+
+
+def assert_sampled(server):
+    """Only an answer about a picture is, and not if its request says "off"."""
+    server.wait_until_idle()
+    sampled = server.counting("resdec_verify_answers_total", action="sample")
+    body = GREEDY | {"messages": messages_of(**QUESTIONS[1]), "max_tokens": 2}
+    server.ask(CHAT, body | {"verify": "off"})
+    server.ask(CHAT, body | {"messages": messages_of(**QUESTIONS[0])})
+    assert "verification" not in server.post(CHAT, body).text
+    assert "verification" not in server.post(CHAT, body | {"stream": True}).text
+    wait_for(lambda: sampled() == 2)
 
 
 def assert_every_token(server, questions, shows_guided=False):

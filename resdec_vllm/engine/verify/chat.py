@@ -52,13 +52,13 @@ async def _create(
         options, is_sample = _choice_of(handler, request)
     if options.action == "off":
         return await original(handler, request, raw_request)
+    if is_sample:
+        return await sampling.create_and_observe(original, handler, request, raw_request, options)
     with capturing(will_be_sent=True) as captured:
         response = await original(handler, request, raw_request)
     if hasattr(response, "error"):
         return response
     verifier = Verifier(handler, request, raw_request, captured, options)
-    if is_sample:
-        return sampling.observed(response, verifier, handler.engine_client)
     if request.stream:
         return streaming.verified(response, verifier.new_check, verifier.asker, verifier.count)
     with verifier.asker:
