@@ -48,7 +48,8 @@ async def compare(url: str, paths: list[Path], users: int, rounds: int, tokens: 
     mean = {key: round(statistics.fmean(each[key] for each in usages)) for key in usages[0]}
     print(
         f"{users} users: {statistics.fmean(plain):.1f} s unverified, and verified "
-        f"{statistics.fmean(ratios):.2f} times that ({min(ratios):.2f} to {max(ratios):.2f}); {mean}"
+        f"{statistics.fmean(ratios):.2f} times that ({min(ratios):.2f} to {max(ratios):.2f}); "
+        f"{mean}"
     )
 
 

@@ -143,13 +143,13 @@ def report(
 ) -> None:
     """With what ships, and then with nothing that was fitted on the model's own labels."""
     answers = labelled.read(data)
-    training, given = by_model(answers, "train2017"), [*map(Scale.read, calibration or ())]
+    training, given = by_model(answers, "train2017"), {p: Scale.read(p) for p in calibration or ()}
     for model, held_out in by_model(answers, "val2017").items():
         described = having(held_out, prompt=PROMPT)
         others = fitted([each for name, each in training.items() if name != model])
         scales = {"shipped scale": scale_of(training[model])}
         scales["16 pictures"] = scale_of(having(training[model], decoding="standard")[:16])
-        scales |= {"given file": each for each in given if each.is_of(model)}
+        scales |= {str(path): each for path, each in given.items() if each.is_of(model)}
         cases = [
             ("as shipped", described, Calibration.of([model])),
             ("other prompts", [a for a in held_out if a.prompt != PROMPT], Calibration.of([model])),

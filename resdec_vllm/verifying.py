@@ -9,7 +9,7 @@ from resdec_vllm.verification.asking import verify_in_batch
 from resdec_vllm.verification.calibration import Calibration, Scale
 from resdec_vllm.verification.check import Check
 from resdec_vllm.verification.results import Verified
-from resdec_vllm.verification.thoughts import CLOSING
+from resdec_vllm.verification.thoughts import begins_in_thought
 
 Chat = list[dict[str, Any]]
 
@@ -44,7 +44,13 @@ def verify(  # type: ignore[misc]
     if custom and chosen.source != "custom":
         raise ValueError(f"{calibration} is the calibration of {custom.model}, not {reader.name}.")
     checks = [
-        Check(options, chosen, has_picture=seen, schema=schema, in_thought=CLOSING in answer)
+        Check(
+            options,
+            chosen,
+            obstacle=None if seen else "no_image",
+            schema=schema,
+            in_thought=begins_in_thought(answer),
+        )
         for seen, answer in zip(reader.has_picture, answers, strict=True)
     ]
     results = verify_in_batch(checks, answers, reader.read)

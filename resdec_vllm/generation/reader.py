@@ -145,7 +145,8 @@ def _loaded(chat: Sequence[Any]) -> list[Any]:
     def load(part: Mapping[str, Any]) -> Any:
         if part.get("type") not in ("image", "image_url"):
             return part
-        given = part.get("image_url", part)
+        if isinstance(given := part.get("image_url", part), str):
+            given = {"url": given}
         if (source := next((given[key] for key in _SOURCES if key in given), None)) is None:
             raise ValueError('An image needs its picture, as in {"type": "image", "image": ...}.')
         return {"type": "image", "image": load_image(source)}

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from functools import partial
 
 from resdec_vllm.verification.check import Check
 from resdec_vllm.verification.probes import Outcome, Probe
@@ -36,24 +35,21 @@ class Asker:
         for reading in self._readings.values():
             reading.cancel()
 
-    def ask(self, check: Check, probes: Sequence[Probe], on_settled: Callable[[], None]) -> None:
-        def settle(probe: Probe, is_shared: bool, reading: asyncio.Future[Outcome]) -> None:
-            if not reading.cancelled():
-                try:
-                    check.settle(probe, reading.result(), is_shared)
-                finally:
-                    on_settled()
-
-        for probe in probes:
-            if not (is_shared := probe in self._readings):
-                self._readings[probe] = asyncio.ensure_future(self._read(probe))
-            self._readings[probe].add_done_callback(partial(settle, probe, is_shared))
+    def ask(self, probe: Probe) -> tuple[asyncio.Future[Outcome], bool]:
+        """Its outcome to come, and whether another answer has asked for it already."""
+        if not (is_shared := probe in self._readings):
+            self._readings[probe] = asyncio.ensure_future(self._read(probe))
+        return self._readings[probe], is_shared
 
     async def verify(self, check: Check, answer: str) -> Verified:
-        # Tagging a long answer would hold up other requests' streams.
+        # Tagging, and validating against a schema, would hold up other requests' streams.
         probes = await asyncio.to_thread(check.feed, answer, True)
-        settled = asyncio.Semaphore(0)
-        self.ask(check, probes, settled.release)
-        for _ in probes:
-            await settled.acquire()
-        return Verified(content=check.take(), verification=check.result())
+        asked = [(probe, *self.ask(probe)) for probe in probes]
+        read = [(probe, await reading, is_shared) for probe, reading, is_shared in asked]
+
+        def finish() -> Verified:
+            for each in read:
+                check.settle(*each)
+            return Verified(content=check.take(), verification=check.result())
+
+        return await asyncio.to_thread(finish)

@@ -21,6 +21,8 @@ from resdec_vllm.verification.signals import OF_MODEL
 _UNSCALED_THRESHOLD = 0.1
 # A signal counts for no more than this many deviations, so that no single one decides.
 _FARTHEST = 3.0
+# About half of the claims that a model denies this firmly, in deviations, are true.
+_FIRM_DENIAL = -2.0
 FEWEST_CLAIMS = 50
 
 
@@ -37,6 +39,11 @@ class Weights(_Stored):
     signals: dict[str, float]
     bias: float
     threshold: Annotated[float, Field(ge=0, le=1)]
+
+
+@cache
+def shipped_weights() -> Weights:
+    return Weights.model_validate_json((files(__package__) / "fitted/weights.json").read_bytes())
 
 
 class Scale(_Stored):
@@ -93,7 +100,7 @@ class Scale(_Stored):
 class Calibration(_Stored):
     source: Literal["shipped", "custom", "default"]
     scale: Scale | None = None
-    weights: Weights = Field(default_factory=lambda: shipped_weights())
+    weights: Weights = Field(default_factory=shipped_weights)
 
     @classmethod
     def of(cls, names: Sequence[str], custom: Scale | None = None) -> Self:
@@ -115,6 +122,9 @@ class Calibration(_Stored):
             return affirmed
         scaled = standardised(signals, self.scale)
         odds = self.weights.bias + sum(w * scaled[name] for name, w in self.weights.signals.items())
+        if scaled["odds"] < _FIRM_DENIAL:
+            # The other signals may not excuse it: a word from a false premise has little entropy.
+            odds = min(odds, 0)
         # A scale presumes that models invent about equally often. A better model's least sure
         # claims may all be true, so none has less support than the model itself gives it.
         return max(_sigmoid(odds), affirmed)
@@ -135,11 +145,6 @@ def _last_part(name: str) -> str:
 
 def _sigmoid(odds: float) -> float:
     return (1 + math.tanh(odds / 2)) / 2
-
-
-@cache
-def shipped_weights() -> Weights:
-    return Weights.model_validate_json((files(__package__) / "fitted/weights.json").read_bytes())
 
 
 @cache

@@ -10,7 +10,7 @@ from typing import Any
 
 from resdec_vllm.verification import signals
 from resdec_vllm.verification.calibration import Calibration
-from resdec_vllm.verification.claims import find_claims, is_readable
+from resdec_vllm.verification.claims import find_claims, is_listed_as_absent, is_readable
 from resdec_vllm.verification.editing import Editor, Passage
 from resdec_vllm.verification.options import Options
 from resdec_vllm.verification.probes import Outcome, Probe, Reading
@@ -46,12 +46,15 @@ class Check:
         options: Options,
         calibration: Calibration,
         *,
-        has_picture: bool = True,
+        obstacle: Reason | None = None,
         schema: dict[str, Any] | None = None,
         in_thought: bool = False,
     ) -> None:
-        """`schema` must still hold after a drop. `in_thought` says that the prompt opened one."""
-        self._options, self._calibration, self._has_picture = options, calibration, has_picture
+        """With an `obstacle` nothing is checked. `schema` must still hold after a drop.
+
+        `in_thought` says that the prompt has opened one.
+        """
+        self._options, self._calibration, self._obstacle = options, calibration, obstacle
         given = options.threshold
         self._threshold = calibration.threshold if given is None else given
         self._splitter, self._editor = ThoughtSplitter(in_thought), Editor(schema)
@@ -64,7 +67,7 @@ class Check:
         self._outcomes: dict[Probe, Outcome] = {}
         self._final: list[str] = []
         self._usage = Usage()
-        self._reason: Reason | None = None if has_picture else "no_image"
+        self._reason: Reason | None = obstacle
 
     def feed(self, text: str, last: bool = False) -> list[Probe]:
         """Take more of the answer, and return the probes that it calls for."""
@@ -72,7 +75,7 @@ class Check:
         self._thought_length += len(thought)
         self._final.append(thought if self._edits else text)
         self._has_text = self._has_text or bool(answer.strip())
-        if not self._has_picture:
+        if self._obstacle:
             self._is_closed = last
             return []
         self._answer += answer[: MAX_CHARACTERS - len(self._answer)]
@@ -120,7 +123,9 @@ class Check:
             elif removal is None:
                 unchecked.append(Span(**where))
         reasons = (thing.reason for _, thing in self._mentions if thing.reason)
-        reason = next(reasons, self._reason) or (None if self._has_text else "no_text")
+        reason = next(reasons, self._reason)
+        if not reason and (self._editor.has_code or not self._has_text):
+            reason = "code" if self._has_text else "no_text"
         has_scores = any(thing.support is not None for thing in self._things.values())
         return Verification(
             status="checked" if not reason else "partly_checked" if has_scores else "not_checked",
@@ -138,12 +143,14 @@ class Check:
 
     @property
     def _edits(self) -> bool:
-        return self._options.action == "drop" and self._has_picture
+        return self._options.action == "drop" and not self._obstacle
 
     def _examine(self, passage: Passage) -> list[Probe]:
         self._undecided.append(things := [])
         if passage.start + len(passage.text) > MAX_CHARACTERS:
             self._reason = "too_long"
+            return []
+        if is_listed_as_absent(self._answer, passage.start):
             return []
         whole = self._span(passage.start, passage.start + len(passage.text))
         try:

@@ -5,11 +5,12 @@ import json
 import time
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from resdec_vllm.verification.asking import Asker
 from resdec_vllm.verification.check import Check
-from resdec_vllm.verification.claims import find_claims
+from resdec_vllm.verification.probes import Outcome, Probe
 from resdec_vllm.verification.results import Verification
 
 Events = AsyncGenerator[str, None]
@@ -73,14 +74,18 @@ class _Choice:
             yield _event(last, last["choices"][0] | {"verification": result.model_dump()})
 
 
+class _Read(NamedTuple):
+    choice: int
+    probe: Probe
+    outcome: Outcome
+    is_shared: bool
+
+
 async def verified(
-    events: Events,
-    new_check: Callable[[], Check],
-    asker: Asker,
-    on_result: OnResult,
+    events: Events, new_check: Callable[[], Check], asker: Asker, on_result: OnResult
 ) -> Events:
-    # It holds events, the index of an answer whose check has moved on, and at the end None.
-    inbox: asyncio.Queue[str | int | None] = asyncio.Queue()
+    """Checks work in a thread, one call at a time, so that other streams need not wait for them."""
+    inbox: asyncio.Queue[str | _Read | None] = asyncio.Queue()  # None ends the events
     choices: dict[int, _Choice] = {}
     tail: list[str] = []
 
@@ -92,32 +97,36 @@ async def verified(
         finally:
             inbox.put_nowait(None)
 
-    def feed(index: int, text: str, last: bool) -> None:
-        choice = choices[index]
-        asker.ask(choice.check, choice.check.feed(text, last), lambda: inbox.put_nowait(index))
-        if last:
-            choice.closed_at = time.monotonic()
-            inbox.put_nowait(index)
+    def post(index: int, probe: Probe, is_shared: bool, reading: asyncio.Future[Outcome]) -> None:
+        if not reading.cancelled():
+            inbox.put_nowait(_Read(index, probe, reading.result(), is_shared))
 
-    # The tagger takes seconds to load, which other requests' streams must not wait for.
-    await asyncio.to_thread(find_claims, "A dog.")
+    async def feed(index: int, text: str, last: bool) -> None:
+        if last:
+            choices[index].closed_at = time.monotonic()
+        for probe in await asyncio.to_thread(choices[index].check.feed, text, last):
+            reading, is_shared = asker.ask(probe)
+            reading.add_done_callback(partial(post, index, probe, is_shared))
+
+    def released(index: int) -> Iterator[str]:
+        yield from choices[index].released(on_result)
+        if choices[index].check.is_done:
+            del choices[index]
+
     receiving, has_ended = asyncio.create_task(receive()), False
     try:
         with asker:
             while choices or not has_ended:
-                item = await inbox.get()
+                item, ready = await inbox.get(), list[str]()
                 if item is None:
                     has_ended = True
                     for index in [i for i, choice in choices.items() if not choice.closed_at]:
-                        feed(index, "", last=True)
-                elif isinstance(item, int):
-                    if choice := choices.get(item):
-                        # A probe may settle while an event is being sent, so none is sent yet.
-                        released = list(choice.released(on_result))
-                        if choice.check.is_done:
-                            del choices[item]
-                        for event in released:
-                            yield event
+                        await feed(index, "", last=True)
+                        ready += released(index)
+                elif isinstance(item, _Read):
+                    if item.choice in choices:
+                        await asyncio.to_thread(choices[item.choice].check.settle, *item[1:])
+                        ready += released(item.choice)
                 elif (chunk := chunk_in(item)) is None:
                     tail.append(item)
                 else:
@@ -125,9 +134,10 @@ async def verified(
                     if (index := given["index"]) not in choices:
                         choices[index] = _Choice(index, new_check())
                     is_last = given.get("finish_reason") is not None
-                    feed(index, given["delta"].get("content") or "", is_last)
-                    for event in choices[index].passed_on(item, chunk):
-                        yield event
+                    await feed(index, given["delta"].get("content") or "", is_last)
+                    ready += *choices[index].passed_on(item, chunk), *released(index)
+                for event in ready:
+                    yield event
         await receiving
         for event in tail:
             yield event

@@ -83,6 +83,14 @@ def test_transformers_agrees_and_encodes_the_images_once(server, before):
         assert ours.signals == pytest.approx(theirs["signals"], abs=2e-3)
 
 
+def test_pictures_that_overflow_the_context_still_serve_the_next_request(server):
+    images = [noise(seed, side=112) for seed in range(100, 132)]
+    result = server.ask(VERIFY, brought("A dog.", messages=messages_of("?", images)))
+    assert result["verification"]["reason"] == "context_full"
+    body = {"model": NAME, "messages": messages_of("?", images[:1]), "max_tokens": 1}
+    assert server.ask(CHAT, body)["choices"][0]["finish_reason"] == "length"
+
+
 def test_questions_use_the_requests_adapter(server):
     base, tuned = (signals_of(server, brought("A dog.", model=name)) for name in (NAME, "tuned"))
     assert abs(base["odds"] - tuned["odds"]) > 0.01

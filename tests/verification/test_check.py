@@ -117,6 +117,7 @@ def test_a_stream_that_breaks_off_keeps_its_text_and_then_its_error():
         ("A dog.", "checked", None, []),
         ("It is lovely.", "checked", None, []),
         ("", "not_checked", "no_text", []),
+        ("```yaml\n- elephant\n```", "not_checked", "code", []),
         ("A bus.", "not_checked", "not_yes_or_no", ["bus"]),
         ("A dog. A cow.", "partly_checked", "failed", ["cow"]),
         (
@@ -126,7 +127,7 @@ def test_a_stream_that_breaks_off_keeps_its_text_and_then_its_error():
             [],
         ),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_what_is_not_checked_is_kept_and_never_looks_passed(answer, status, reason, unchecked):
     verified = checked(answer)
@@ -141,6 +142,44 @@ def test_thoughts_are_left_alone(opening):
     verified = checked(f"{thought}A dog. An elephant.", in_thought=not opening)
     assert verified.content == f"{thought}A dog."
     assert [claim.start for claim in verified.verification.claims] == [len(thought) + 2]
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "I cannot tell the elephant's colour, as there is no elephant in the image.",
+        "You asked about an elephant, but I only see a cat.",
+        "There are zero elephants.",
+        "There are 0 elephants in the image.",
+        "None of the animals is an elephant.",
+        '{"present": ["dog"], "not_present": ["cat", "elephant"]}',
+        "Things not in the picture:\n- cat\n- elephant",
+        '<tool_call>{"arguments": {"things": ["dog", "elephant"]}}</tool_call>',
+        "[THINK]An elephant, I think.[/THINK]A dog.",
+    ],
+)
+def test_a_denial_or_a_tool_call_is_not_dropped(answer):
+    assert checked(answer).content == answer
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "['dog', 'elephant']",
+        "There is an elephant, would you like to know more?",
+        '{"absent": ["cat"], "present": ["elephant"]}',
+    ],
+)
+def test_these_do_claim(answer):
+    claims = checked(answer, "flag").verification.claims
+    assert [claim.text for claim in claims if claim.flagged] == ["elephant"]
+
+
+@pytest.mark.parametrize("scale", shipped_scales(), ids=lambda scale: scale.model)
+def test_a_firm_denial_is_flagged_however_surely_the_word_was_said(scale):
+    calibration = Calibration.of([scale.model])
+    wording = {"position": 4.6, "words": 1.0, "plural": 1.0, "hedged": 0.0, "listed": 0.0}
+    assert calibration.support(wording | {"odds": -6, "entropy": 0.1}) < calibration.threshold
 
 
 def test_with_no_scale_support_is_the_models_own_answer():
@@ -168,7 +207,7 @@ def test_a_scale_applies_to_its_own_model_alone(name, source):
 
 def test_a_scale_undoes_a_models_spread():
     wording = {"position": 5.0, "words": 1.0, "plural": 0.0, "hedged": 0.0, "listed": 0.0}
-    claims = [wording | {"odds": i % 7 - 9.0, "entropy": i % 5 / 2} for i in range(70)]
+    claims = [wording | {"odds": i % 7 - 19.0, "entropy": i % 5 / 2} for i in range(70)]
     wider = [each | {"odds": 2 * each["odds"] - 1} for each in claims]
     supports = [
         [*map(Calibration(source="custom", scale=Scale.of("m", each)).support, each)]

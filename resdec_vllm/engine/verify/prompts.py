@@ -3,15 +3,19 @@
 from functools import cached_property
 from typing import Any
 
-from resdec_vllm.verification.probes import TOP, Outcome, Probe, Reading
+from resdec_vllm.verification.probes import TOP, Probe, Reading
 from resdec_vllm.verification.tokens import THINKING_OFF, Endings
 
 # By modality, the kind of content part that stands for it.
-_PARTS = {"image": "image_url", "video": "video_url", "vision_chunk": "image_url"}
+_PARTS = {"image": "image_url", "video": "video_url"}
+_NO_SOUND = {"use_audio_in_video": False}  # a question has the pictures alone
 _INHERITED = "cache_salt", "mm_processor_kwargs", "media_io_kwargs"
 
 
 def why_no_probes(config: Any) -> str | None:
+    from vllm.tokenizers.registry import cached_tokenizer_from_config
+    from vllm.utils.mistral import is_mistral_tokenizer
+
     model = config.model_config
     if model.runner_type != "generate" or model.is_diffusion:
         return "this model does not predict next tokens"
@@ -21,6 +25,10 @@ def why_no_probes(config: Any) -> str | None:
         return "with --skip-tokenizer-init it cannot write questions"
     if 0 <= model.max_logprobs < TOP:
         return f"it needs a --max-logprobs of {TOP} or more"
+    # These lay a prompt out from the picture itself, and a question has only its place.
+    is_chunked = getattr(model.hf_config, "use_unified_vision_chunk", False)
+    if is_chunked or is_mistral_tokenizer(cached_tokenizer_from_config(model)):
+        return "it cannot write questions with Mistral's own tokenizer or Kimi's vision chunks"
     return None
 
 
@@ -58,7 +66,7 @@ class Prompts:
     def __init__(self, renderer: Any, prompt: Any, template: str | None) -> None:
         self._renderer, self._prompt, self._template = renderer, prompt or {}, template
         media = self._prompt.get("multi_modal_data") or {}
-        self._pictures = {kind: items for kind, items in media.items() if kind in _PARTS and items}
+        self._pictures = {kind: items for kind, items in media.items() if kind in _PARTS}
 
     @property
     def has_picture(self) -> bool:
@@ -66,18 +74,18 @@ class Prompts:
 
     @property
     def opens_thought(self) -> bool:
-        return self.has_picture and self._endings.opens_thought(self._prompt["prompt_token_ids"])
+        return self._endings.opens_thought(self._prompt["prompt_token_ids"])
 
     def of(self, probe: Probe) -> tuple[dict[str, Any], list[int]]:
         """A `TokensPrompt`, and the tokens that follow it."""
         prompt = self._question(probe.text) if probe.kind == "question" else self._prompt
         return prompt, self._endings.of(probe, prompt["prompt_token_ids"])
 
-    def reading(self, output: Any) -> Outcome:
+    def reading(self, output: Any) -> Reading:
         """Of a `RequestOutput`."""
         [choice] = output.outputs
         if not choice.logprobs:
-            return "failed"
+            raise RuntimeError(f"The engine ended a question with {choice.finish_reason}.")
         top = sorted(((each.logprob, token) for token, each in choice.logprobs[0].items()))[-TOP:]
         return Reading(
             tokens=[self._renderer.tokenizer.decode([token]) for _, token in top],
@@ -91,17 +99,20 @@ class Prompts:
         return Endings(self._renderer.tokenizer)
 
     def _question(self, text: str) -> dict[str, Any]:
+        uuids = self._prompt["multi_modal_uuids"]  # a place for each item, whatever its form
         # A part with only a uuid gets its place in the prompt, and nothing is fetched for it.
         content: list[Any] = [
             {"type": _PARTS[kind], _PARTS[kind]: None, "uuid": "stand-in"}
-            for kind, items in self._pictures.items()
-            for _ in items
+            for kind in self._pictures
+            for _ in uuids[kind]
         ]
         messages = [{"role": "user", "content": [*content, {"type": "text", "text": text}]}]
         prompt = rendered(self._renderer, messages, chat_params(self._renderer, self._template))
-        uuids = self._prompt.get("multi_modal_uuids") or {}
-        return {key: self._prompt[key] for key in _INHERITED if key in self._prompt} | {
+        inherited = {key: self._prompt[key] for key in _INHERITED if key in self._prompt}
+        if (inherited.get("mm_processor_kwargs") or {}).get("use_audio_in_video"):
+            inherited["mm_processor_kwargs"] = inherited["mm_processor_kwargs"] | _NO_SOUND
+        return inherited | {
             "prompt_token_ids": prompt["prompt_token_ids"],
             "multi_modal_data": self._pictures,
-            "multi_modal_uuids": {kind: uuids[kind] for kind in self._pictures if kind in uuids},
+            "multi_modal_uuids": {kind: uuids[kind] for kind in self._pictures},
         }

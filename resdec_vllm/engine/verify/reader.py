@@ -15,10 +15,17 @@ from resdec_vllm.verification.probes import Outcome, Probe
 from resdec_vllm.verification.tokens import Expansion
 
 MOST_IN_FLIGHT = 64
+_USUAL_PROMPT = 2048  # tokens, with a picture
 
 
 def _limit(engine: Any) -> int:
-    return min(int(engine.vllm_config.scheduler_config.max_num_seqs), MOST_IN_FLIGHT)
+    """Probes count against the limits past which vLLM refuses requests, so they take a quarter."""
+    config = engine.vllm_config.scheduler_config
+    requests, tokens = config.max_num_queued_reqs, config.max_num_queued_tokens
+    limits = [config.max_num_seqs, MOST_IN_FLIGHT]
+    limits += [requests // 4] if requests else []
+    limits += [tokens // 4 // _USUAL_PROMPT] if tokens else []
+    return max(1, int(min(limits)))
 
 
 @cache
@@ -36,7 +43,7 @@ class Reader:
         self._rendering = asyncio.Lock()
         self._processed: list[tuple[Expansion, dict[str, Any]]] = []
         self._has_failed = False
-        if captured.engine_input and prompts.has_picture:
+        if captured.engine_input:
             self._remember(captured.prompt, captured.engine_input)
 
     async def read(self, probe: Probe) -> Outcome:
@@ -61,6 +68,10 @@ class Reader:
             given = await self._engine_input(prompt)
         tokens = [*given["prompt_token_ids"], *ending]
         if len(tokens) >= self._engine.model_config.max_model_len:
+            if self._fills_cache(given):
+                # Processing has noted that the engine has these pictures, which it never will.
+                hashes = [each for kind in given["mm_hashes"].values() for each in kind]
+                self._engine.renderer.queue_mm_cache_invalidations(hashes)
             return "context_full"
         given = given | {"prompt_token_ids": tokens, "arrival_time": time.time()}
         given.pop("prompt", None)
@@ -72,16 +83,23 @@ class Reader:
 
     async def _engine_input(self, prompt: dict[str, Any]) -> dict[str, Any]:
         for expansion, processed in self._processed:
-            if (tokens := expansion.of(prompt["prompt_token_ids"])) is not None:
+            has_media = processed["mm_hashes"].keys() == prompt["multi_modal_data"].keys()
+            if has_media and (tokens := expansion.of(prompt["prompt_token_ids"])) is not None:
                 return processed | {"prompt_token_ids": tokens}
         processed = await self._engine.renderer.process_for_engine_async(prompt, time.time())
         self._remember(prompt, processed)
         return dict(processed)
 
-    def _remember(self, prompt: dict[str, Any], processed: dict[str, Any]) -> None:
-        """Unless it carries pictures to the engine's cache, which they should reach only once."""
+    def _fills_cache(self, processed: dict[str, Any]) -> bool:
+        """Whether it carries pictures to the engine's cache, which they should reach just once."""
+        from vllm.multimodal.cache.base import MultiModalProcessorOnlyCache
+
+        cache = self._engine.renderer.mm_processor_cache
         carries = any(item is not None for each in processed["mm_kwargs"].values() for item in each)
-        if not carries or self._engine.renderer.mm_processor_cache is None:
+        return carries and not isinstance(cache, MultiModalProcessorOnlyCache | None)
+
+    def _remember(self, prompt: dict[str, Any], processed: dict[str, Any]) -> None:
+        if not self._fills_cache(processed):
             spans = (span for each in processed["mm_placeholders"].values() for span in each)
             end = max(span.offset + span.length for span in spans)
             expansion = Expansion(prompt["prompt_token_ids"], processed["prompt_token_ids"], end)

@@ -12,7 +12,7 @@ from resdec_vllm.serving.decoding import DecodingError
 from resdec_vllm.serving.schema import verify_schema
 from resdec_vllm.serving.verify import FIELD, options_for_answer, split_answer
 from resdec_vllm.verification.results import Verified
-from resdec_vllm.verification.thoughts import CLOSING
+from resdec_vllm.verification.thoughts import begins_in_thought
 
 PATH = "/v1/verify"
 
@@ -58,7 +58,7 @@ async def verify_answer(request: VerifyRequest, raw_request: Request) -> Any:
         return JSONResponse(rendered.model_dump(), rendered.error.code)
     verifier = Verifier(handler, chat, raw_request, captured, options)
     with verifier.asker:
-        return await verifier.verify(answer, in_thought=CLOSING in answer)
+        return await verifier.verify(answer, in_thought=begins_in_thought(answer))
 
 
 def router() -> APIRouter:

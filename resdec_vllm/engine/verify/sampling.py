@@ -28,7 +28,7 @@ async def create_and_observe(
     async def check(answer: str) -> None:
         verifier = Verifier(handler, request, raw_request, captured, options)
         verifier.counted_as = SAMPLE
-        if verifier.has_picture:
+        if verifier.obstacle != "no_image":
             with verifier.asker:
                 await verifier.verify(answer)
 

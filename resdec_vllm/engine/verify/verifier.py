@@ -4,6 +4,7 @@ import json
 import time
 from typing import Any
 
+from resdec_vllm.engine.log import logger
 from resdec_vllm.engine.verify.capture import Captured
 from resdec_vllm.engine.verify.prompts import Prompts, why_no_probes
 from resdec_vllm.engine.verify.reader import Reader
@@ -15,7 +16,7 @@ from resdec_vllm.verification.asking import Asker
 from resdec_vllm.verification.calibration import Calibration
 from resdec_vllm.verification.check import Check
 from resdec_vllm.verification.options import Options
-from resdec_vllm.verification.results import Verification, Verified
+from resdec_vllm.verification.results import Reason, Verification, Verified
 
 # Each of these describes the answer as it was generated, or adds text that is not the answer.
 _NOT_WITH_DROP = (
@@ -58,35 +59,46 @@ class Verifier:
         self, handler: Any, request: Any, raw_request: Any, captured: Captured, options: Options
     ) -> None:
         """`handler` is vLLM's `OpenAIServingChat`, which has accepted the request."""
-        engine = handler.engine_client
+        self._options, self.counted_as = options, str(options.action)
+        self._calibration = Calibration(source="default")
+        self._schema: dict[str, Any] | None = None
+        self._in_thought = False
+        self.asker = Asker(lambda probe: self._reader.read(probe))
+        self.obstacle: Reason | None
+        try:
+            self.obstacle = self._prepare(handler, request, raw_request, captured)
+        except Exception:  # The answer is made by now, and must not be lost.
+            logger.exception("An answer's check could not begin.")
+            self.obstacle = "failed"
+
+    def _prepare(
+        self, handler: Any, request: Any, raw_request: Any, captured: Captured
+    ) -> Reason | None:
         adapter = handler._maybe_get_adapters(request, supports_default_mm_loras=True)
-        self._prompts = Prompts(handler.renderer, captured.prompt, request.chat_template)
-        reader = Reader(
-            engine,
-            self._prompts,
+        self._calibration = calibration_of(handler.engine_client.vllm_config, adapter)
+        prompts = Prompts(handler.renderer, captured.prompt, request.chat_template)
+        if not prompts.has_picture:
+            return "no_image"
+        self._schema = _schema_of(request)
+        has_reasoning_parser = handler._include_reasoning_tokens_details
+        self._in_thought = not has_reasoning_parser and prompts.opens_thought
+        self._reader: Reader = Reader(
+            handler.engine_client,
+            prompts,
             captured,
             lora_request=adapter,
             priority=handler._get_priority(request, raw_request),
             data_parallel_rank=handler._get_data_parallel_rank(raw_request),
         )
-        self.asker, self.counted_as = Asker(reader.read), str(options.action)
-        self._options, self._schema = options, _schema_of(request)
-        self._calibration = calibration_of(engine.vllm_config, adapter)
-        self._parses_thoughts = handler._include_reasoning_tokens_details
-
-    @property
-    def has_picture(self) -> bool:
-        return self._prompts.has_picture
+        return None
 
     def new_check(self, in_thought: bool | None = None) -> Check:
-        if in_thought is None:
-            in_thought = not self._parses_thoughts and self._prompts.opens_thought
         return Check(
             self._options,
             self._calibration,
-            has_picture=self.has_picture,
+            obstacle=self.obstacle,
             schema=self._schema,
-            in_thought=in_thought,
+            in_thought=self._in_thought if in_thought is None else in_thought,
         )
 
     async def verify(self, answer: str, in_thought: bool | None = None) -> Verified:

@@ -23,15 +23,19 @@ def find_claims(passage: str) -> list[Claim]:
     tokens = tokenize(passage)
     tag(tokens)
     skipped = unclaimed(tokens)
-    claims = []
+    claims, denied = [], set()
     for last, head in enumerate(tokens):
-        if head.tag not in NOUNS or last in skipped or _continues(passage, tokens, last):
+        if head.tag not in NOUNS or _continues(passage, tokens, last):
             continue
         first = _first_word(passage, tokens, last)
         words = [token.word for token in tokens[first : last + 1]]
-        if _names_thing(words) and not _is_figurative(tokens, first, last):
+        if last in skipped:
+            if at(tokens, first - 1).word == "no":
+                denied.add(" ".join(words))
+        elif _names_thing(words) and not _is_figurative(tokens, first, last):
             claims.append(Claim(tokens[first].start, head.end, " ".join(words), head.tag == "NNS"))
-    return claims
+    # "I cannot tell the dog's colour, as there is no dog" claims none.
+    return [claim for claim in claims if claim.thing not in denied]
 
 
 def _touches_next(passage: str, tokens: list[Token], index: int) -> bool:

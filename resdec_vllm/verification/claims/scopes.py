@@ -16,7 +16,7 @@ from resdec_vllm.verification.claims.tokens import Token
 # No scope is followed further than this many tokens, which keeps the work linear.
 _REACH = 32
 
-_DENIES_NOUN = word_set("no without neither nor lack lacks lacking")
+_DENIES_NOUN = word_set("no zero 0 without neither nor lack lacks lacking")
 _DENIES_VERB = word_set("not n't cannot never unable if whether")
 _COMPARES = word_set("resemble resembles resembling than unlike")
 _BEFORE = {
@@ -24,6 +24,7 @@ _BEFORE = {
         """absence characteristic devoid free instead reminiscent sense shape size symbol
         typical"""
     ),
+    "about": word_set("ask asked asking asks question questions"),
     "to": word_set("akin compared similar"),
     "for": word_set("common designed ideal looking perfect searching suitable typical used"),
 }
@@ -31,6 +32,7 @@ _FINDS = word_set("see find show contain include depict detect identify locate s
 _SEEN = word_set("visible present shown seen depicted pictured found there included")
 _IN_PHRASE = word_set("CD DT JJ JJR JJS NN NNS POS PRP$ RB SYM VBN")
 _NEW_CLAUSE = word_set(". ; : ! but while although though because so whereas however")
+_OPENS_QUESTION = word_set("would do shall should can")
 _EXCEPTS = word_set("only just instead rather however yet")
 
 
@@ -43,6 +45,10 @@ def unclaimed(tokens: list[Token]) -> set[int]:
             if token.word == "?":
                 found.update(range(sentence, index))
             sentence = index
+        elif token.word == "," and at(tokens, index + 1).word in _OPENS_QUESTION:
+            sentence = index  # In "There is a dog, would you like more?" the dog is claimed.
+        elif token.word == "none":
+            found.update(_complement(tokens, index))
         elif token.word in _DENIES_VERB:
             found.update(_object_of_verb(tokens, index))
         elif token.word in _DENIES_NOUN or _compares(tokens, index):
@@ -70,6 +76,12 @@ def _compares(tokens: list[Token], index: int) -> bool:
     if before.word in _BEFORE.get(word, ()):
         return at(tokens, index + 1).word != "the"
     return word in _COMPARES
+
+
+def _complement(tokens: list[Token], index: int) -> Iterable[int]:
+    """The dog in "none of the animals is a dog"."""
+    verbs = (i for i in range(index + 1, index + 8) if at(tokens, i).word in BE)
+    return next((_phrases(tokens, verb + 1) for verb in verbs), ())
 
 
 def _object_of_verb(tokens: list[Token], index: int) -> Iterable[int]:

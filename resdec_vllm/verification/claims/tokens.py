@@ -39,9 +39,10 @@ def tokenize(passage: str) -> list[Token]:
 
 
 def _scan(passage: str, first: int, last: int, tokens: list[Token]) -> None:
+    is_data = passage.startswith(("['", "{'", "[{'"))  # a list or dictionary as Python writes it
     for match in _TOKEN.finditer(passage, first, last):
         start, end = match.span()
-        if match["quote"] and first == 0 and _is_own_words(match["quote"], tokens):
+        if match["quote"] and first == 0 and (is_data or _is_own_words(match["quote"], tokens)):
             _scan(passage, start + 1, end - 1, tokens)
         elif match["quote"] or match["literal"] or end - start > LONGEST_WORD:
             tokens.append(Token("", start, end))

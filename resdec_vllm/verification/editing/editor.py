@@ -59,6 +59,11 @@ class Editor:
         return self._output.take()
 
     @property
+    def has_code(self) -> bool:
+        """Whether a fenced block held anything but JSON. Such text gives no passage."""
+        return self._splitter.has_code
+
+    @property
     def removals(self) -> list[Removal]:
         return self._output.removals
 

@@ -22,6 +22,7 @@ class Splitter:
     def __init__(self, source: Source, *, expects_json: bool) -> None:
         self.passages: list[Passage] = []
         self.pieces: deque[Piece] = deque()
+        self.has_code = False
         self._source = source
         self._expects_json = expects_json
         self._json = JsonReader(source, self.passages.append)
@@ -128,6 +129,7 @@ class Splitter:
             may_be_json = named_json
             end = yield from source.line_end(start)
             self._add(line, start, end, end)
+            self.has_code |= bool(source.text(start, end).strip(fence[0]))
             if source.text(start, end).endswith(fence):
                 return end
 
