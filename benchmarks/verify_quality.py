@@ -24,7 +24,7 @@ from resdec_vllm.verification.calibration import Calibration, Scale, Weights, st
 FITTED = Path(resdec_vllm.verification.__file__).with_name("fitted")
 # The threshold is the highest at which `grounded` with `drop` keeps this share of the real things
 # that greedy decoding names, on each model.
-KEPT = 0.97
+KEPT = 0.96
 BINS = 0, 0.5, 0.7, 0.8, 0.9, 0.97, 1.001
 app = typer.Typer(add_completion=False)
 
