@@ -93,12 +93,14 @@ def show_changes(answers: Sequence[Answer], calibration: Calibration, in_full: b
             interval(lambda at, c=c: ours[at, c].sum() / base[at, c].sum() - 1, images, "+.0%")
             for c in (0, 1)
         ]
-        print(f"  {name}: {ours.mean(0).round(2)}; real {changes[0]}; invented {changes[1]}")
+        print(
+            f"  {name}: {ours.mean(0).round(2).tolist()}; real {changes[0]}; invented {changes[1]}"
+        )
 
     dropped = [each.dropped(calibration, calibration.threshold) for each in grounded]
     show("grounded, drop", dropped)
     if in_full:
-        print(f"  greedy: {base.mean(0).round(2)} real, invented and characters")
+        print(f"  greedy: {base.mean(0).round(2).tolist()} real, invented and characters")
         show("grounded", [each.cut() for each in grounded])
         show("greedy, drop", [each.dropped(calibration, calibration.threshold) for each in plain])
         share = sum(each[2] for each in dropped) / sum(len(each.text) for each in grounded)
