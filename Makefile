@@ -11,7 +11,8 @@ COMPOSE := docker compose --file deploy/compose/compose.yaml \
 	$(if $(CPU),--file deploy/compose/compose.cpu.yaml)
 SAMPLE := tests/test_cli.py tests/serving/test_decoding.py tests/methods/test_guide_logits.py \
 	tests/generation/test_grounded.py tests/evaluation/test_eval.py
-QUICK := tests/methods tests/runtime tests/serving tests/test_image_cache.py tests/test_patching.py \
+QUICK := tests/methods tests/runtime tests/serving tests/verification \
+	tests/test_image_cache.py tests/test_patching.py \
 	$(patsubst %,tests/evaluation/test_%.py,custom reading records) \
 	$(patsubst %,--ignore tests/runtime/test_%.py,memory sharded_head)
 

@@ -22,15 +22,17 @@ def client(server):
         yield opened
 
 
-def test_the_readmes_request_gives_the_readmes_answers(server):
+def test_the_readmes_request_gives_the_readmes_answer(server):
     readme = (ROOT / "README.md").read_text()
     [command] = re.findall(r"```bash\n(curl .*?)```", readme, re.DOTALL)
     command = command.replace("http://127.0.0.1:8000", server.url)
-    for method in "standard", "grounded", "resdec":
-        script = command.replace('"grounded"', f'"{method}"')
-        done = subprocess.run(["bash", "-c", script], cwd=ROOT, capture_output=True, check=True)
-        answer = json.loads(done.stdout)["choices"][0]["message"]["content"].strip()
-        assert f'| `"{method}"` | {answer} |' in readme
+    done = subprocess.run(["bash", "-c", command], cwd=ROOT, capture_output=True, check=True)
+    [choice] = json.loads(done.stdout)["choices"]
+    [quoted] = re.findall(r"^> (.*)", readme, re.MULTILINE)
+    for part in re.sub("[*~]", "", quoted).split("…"):
+        assert part.strip() in choice["message"]["content"]
+    [flagged] = [claim for claim in choice["verification"]["claims"] if claim["flagged"]]
+    assert f"`{json.dumps(flagged | {'support': round(flagged['support'], 2)})}`" in readme
 
 
 def test_the_openai_client_streamed_or_not(client):

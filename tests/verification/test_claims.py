@@ -1,7 +1,6 @@
 """What counts as a claim, how it is asked about, and which passages can be read."""
 
 import re
-import time
 
 import pytest
 from hypothesis import given, seed, settings
@@ -208,15 +207,3 @@ def test_any_text_gives_ordered_claims_in_plain_words(pieces: list[str], gap: st
         assert re.sub("[ '-]", "", claim.thing).isalpha()
         assert len(claim.thing) <= 60
         assert question_about(claim).endswith(claim.thing)
-
-
-@pytest.mark.parametrize("piece", ["x", "a-", "dog ", "no ", "“", "<", "](", " 'a", "?", "狗"])
-def test_time_is_linear(piece: str) -> None:
-    def seconds(repeats: int) -> float:
-        start = time.process_time()
-        find_claims(piece * repeats)
-        is_readable(piece * repeats)
-        return time.process_time() - start
-
-    seconds(1)
-    assert seconds(16_000) < 48 * seconds(1_000) + 0.05

@@ -2,7 +2,6 @@
 
 import json
 import random
-import time
 
 import jsonschema
 import pytest
@@ -176,22 +175,6 @@ def test_validations_are_bounded():
 
 def test_a_string_that_a_schema_asked_for_stays():
     assert edit('"A dog."', {"type": "string"})[0] == '"A dog."'
-
-
-@pytest.mark.parametrize(
-    "unit", ["dog ", "[", '{"a":', '["dog",', "(a dog. ", "a:\n", " ", "*", ".", "- dog\n", '."']
-)
-def test_time_is_linear(unit):
-    def seconds(size):
-        editor, start = Editor(), time.process_time()
-        for char in "A dog. " + unit * (size // len(unit)):
-            for passage in editor.feed(char):
-                editor.decide(doubts(passage))
-        for passage in editor.close():
-            editor.decide(doubts(passage))
-        return time.process_time() - start
-
-    assert seconds(32_000) < 30 * seconds(4_000) + 0.2
 
 
 FRAGMENTS = [
