@@ -8,9 +8,9 @@ import time
 from pathlib import Path
 from typing import Annotated, Any
 
-import openai
 import typer
 
+from resdec_vllm.evaluation.backends.connection import Connection
 from resdec_vllm.evaluation.calibrating import PROMPT
 from resdec_vllm.evaluation.images import data_url
 
@@ -31,7 +31,7 @@ async def timed(client: Any, model: str, path: Path, verify: str, tokens: int) -
 
 
 async def compare(url: str, paths: list[Path], users: int, rounds: int, tokens: int) -> None:
-    async with openai.AsyncOpenAI(base_url=url, api_key=os.getenv("VLLM_API_KEY", "-")) as client:
+    async with Connection.to(url, os.getenv("VLLM_API_KEY"), timeout=600).client() as client:
         model = (await client.models.list()).data[0].id
         await timed(client, model, paths[-1], "drop", 32)
         ratios, plain, usages = [], [], []

@@ -67,7 +67,7 @@ class Check:
         self._outcomes: dict[Probe, Outcome] = {}
         self._final: list[str] = []
         self._usage = Usage()
-        self._reason: Reason | None = obstacle
+        self._is_too_long = False
 
     def feed(self, text: str, last: bool = False) -> list[Probe]:
         """Take more of the answer, and return the probes that it calls for."""
@@ -122,10 +122,7 @@ class Check:
                 (claims if removal is None else dropped[removal].claims).append(claim)
             elif removal is None:
                 unchecked.append(Span(**where))
-        reasons = (thing.reason for _, thing in self._mentions if thing.reason)
-        reason = next(reasons, self._reason)
-        if not reason and (self._editor.has_code or not self._has_text):
-            reason = "code" if self._has_text else "no_text"
+        reason = self._first_reason()
         has_scores = any(thing.support is not None for thing in self._things.values())
         return Verification(
             status="checked" if not reason else "partly_checked" if has_scores else "not_checked",
@@ -141,6 +138,17 @@ class Check:
             usage=self._usage,
         )
 
+    def _first_reason(self) -> Reason | None:
+        """Why the answer, or a part of it, is not checked."""
+        reasons = (thing.reason for _, thing in self._mentions if thing.reason)
+        if reason := next(reasons, self._obstacle):
+            return reason
+        if self._is_too_long:
+            return "too_long"
+        if not self._has_text:
+            return "no_text"
+        return "code" if self._editor.has_code else None
+
     @property
     def _edits(self) -> bool:
         return self._options.action == "drop" and not self._obstacle
@@ -148,7 +156,7 @@ class Check:
     def _examine(self, passage: Passage) -> list[Probe]:
         self._undecided.append(things := [])
         if passage.start + len(passage.text) > MAX_CHARACTERS:
-            self._reason = "too_long"
+            self._is_too_long = True
             return []
         if is_listed_as_absent(self._answer, passage.start):
             return []

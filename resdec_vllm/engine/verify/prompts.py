@@ -98,21 +98,27 @@ class Prompts:
     def _endings(self) -> Endings:
         return Endings(self._renderer.tokenizer)
 
-    def _question(self, text: str) -> dict[str, Any]:
-        uuids = self._prompt["multi_modal_uuids"]  # a place for each item, whatever its form
-        # A part with only a uuid gets its place in the prompt, and nothing is fetched for it.
-        content: list[Any] = [
-            {"type": _PARTS[kind], _PARTS[kind]: None, "uuid": "stand-in"}
-            for kind in self._pictures
-            for _ in uuids[kind]
-        ]
-        messages = [{"role": "user", "content": [*content, {"type": "text", "text": text}]}]
-        prompt = rendered(self._renderer, messages, chat_params(self._renderer, self._template))
+    @cached_property
+    def _chat_params(self) -> Any:
+        return chat_params(self._renderer, self._template)
+
+    @cached_property
+    def _media(self) -> dict[str, Any]:
+        """What every question's prompt has beside its tokens."""
         inherited = {key: self._prompt[key] for key in _INHERITED if key in self._prompt}
         if (inherited.get("mm_processor_kwargs") or {}).get("use_audio_in_video"):
             inherited["mm_processor_kwargs"] = inherited["mm_processor_kwargs"] | _NO_SOUND
-        return inherited | {
-            "prompt_token_ids": prompt["prompt_token_ids"],
-            "multi_modal_data": self._pictures,
-            "multi_modal_uuids": {kind: uuids[kind] for kind in self._pictures},
-        }
+        uuids = {kind: self._prompt["multi_modal_uuids"][kind] for kind in self._pictures}
+        return inherited | {"multi_modal_data": self._pictures, "multi_modal_uuids": uuids}
+
+    def _question(self, text: str) -> dict[str, Any]:
+        # The uuids have a place for each item, whatever the form of its data. A part with only a
+        # uuid gets its place in the prompt, and nothing is fetched for it.
+        content: list[Any] = [
+            {"type": _PARTS[kind], _PARTS[kind]: None, "uuid": "stand-in"}
+            for kind, uuids in self._media["multi_modal_uuids"].items()
+            for _ in uuids
+        ]
+        messages = [{"role": "user", "content": [*content, {"type": "text", "text": text}]}]
+        prompt = rendered(self._renderer, messages, self._chat_params)
+        return self._media | {"prompt_token_ids": prompt["prompt_token_ids"]}

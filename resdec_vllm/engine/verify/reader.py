@@ -83,12 +83,14 @@ class Reader:
 
     async def _engine_input(self, prompt: dict[str, Any]) -> dict[str, Any]:
         for expansion, processed in self._processed:
-            has_media = processed["mm_hashes"].keys() == prompt["multi_modal_data"].keys()
-            if has_media and (tokens := expansion.of(prompt["prompt_token_ids"])) is not None:
+            same_media = processed["mm_hashes"].keys() == prompt["multi_modal_data"].keys()
+            if same_media and (tokens := expansion.of(prompt["prompt_token_ids"])) is not None:
                 return processed | {"prompt_token_ids": tokens}
-        processed = await self._engine.renderer.process_for_engine_async(prompt, time.time())
-        self._remember(prompt, processed)
-        return dict(processed)
+        fresh: dict[str, Any] = await self._engine.renderer.process_for_engine_async(
+            prompt, time.time()
+        )
+        self._remember(prompt, fresh)
+        return fresh
 
     def _fills_cache(self, processed: dict[str, Any]) -> bool:
         """Whether it carries pictures to the engine's cache, which they should reach just once."""
